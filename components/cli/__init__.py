@@ -1,0 +1,1 @@
+"""The `kubeup` command: everything that is not a desired state."""

@@ -1,0 +1,1 @@
+"""What all topologies share in reading and validating settings."""
