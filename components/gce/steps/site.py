@@ -1,0 +1,58 @@
+"""A cluster, as a step reaches it: through Google's APIs and through Kubernetes'."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kubeup.gce.steps.google import Google, Object, last_part
+from kubeup.kube.client import Kube
+from kubeup.step.call import Call
+
+
+@dataclass(frozen=True)
+class Vm:
+    name: str
+    zone: str
+
+    @property
+    def path(self) -> str:
+        return f"zones/{self.zone}/instances/{self.name}"
+
+    @classmethod
+    def at(cls, url: str) -> "Vm":
+        return cls(last_part(url), url.split("/")[-3])
+
+
+class Site:
+    """Reads the `site` setting and the secrets that `kubeup.gce.context.Context.step` gives a step."""
+
+    def __init__(self, call: Call) -> None:
+        self._secrets = call.secrets
+        self.facts: dict[str, Any] = call.settings["site"]
+        self.name: str = self.facts["name"]
+
+    @cached_property
+    def google(self) -> Google:
+        facts = self.facts
+        return Google(
+            facts["project"], self._secrets.get("credentials"), facts["impersonate"], facts["delegates"]
+        )
+
+    @property
+    def masters(self) -> list[Vm]:
+        return [Vm(name, zone) for name, zone in sorted(self.facts["masters"].items())]
+
+    @cached_property
+    def kube(self) -> Kube:
+        if not self.facts["private"]:
+            return Kube.as_admin(self.facts["endpoint"], self._secrets["ca"])
+        from kubeup.gce.steps.iap import TunnelledKube
+
+        return TunnelledKube.through(self.google, self.masters, self._secrets["ca"])
+
+    def instances(self, zone: str, pool: str | None = None) -> dict[str, Object]:
+        """This cluster's VMs in a zone, by name."""
+        wanted = f"(labels.kubeup-cluster = {self.name})" + (
+            f" (labels.kubeup-pool = {pool})" if pool else ""
+        )
+        return {vm["name"]: vm for vm in self.google.list(f"zones/{zone}/instances", filter=wanted)}
