@@ -1,0 +1,1 @@
+"""What runs in a GCE cluster from the start: cloud controller, disks, autoscaler, and manifests."""
