@@ -1,11 +1,14 @@
 """Names and placement. They are in users' state and projects, so they must never change."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from kubeup.gce.config import GceConfig
+if TYPE_CHECKING:  # steps use this module too, and need no pydantic
+    from kubeup.gce.config import GceConfig
 
 API_PORT = 6443
 POD_RANGE = "pods"
@@ -30,6 +33,11 @@ class Group:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def generation(restore: str | None) -> str:
+    """Names the cluster's data: another one for each snapshot that is restored."""
+    return digest(restore)
 
 
 def masters(config: GceConfig) -> list[Master]:

@@ -75,10 +75,14 @@ class Kube:
         self._session = requests.Session()
         self._session.mount("https://", _ClusterTrust(ca, identity))
 
+    @staticmethod
+    def admin_identity(ca: pki.Pair) -> pki.Pair:
+        """Made for this run, so that no saved credential can have expired."""
+        return pki.client(ca, "kubeup", ["system:masters"], timedelta(days=2))
+
     @classmethod
     def as_admin(cls, server: str, ca: pki.Pair) -> "Kube":
-        """With a certificate made for this run, so that no saved credential can have expired."""
-        return cls(server, ca["crt"], pki.client(ca, "kubeup", ["system:masters"], timedelta(days=2)))
+        return cls(server, ca["crt"], cls.admin_identity(ca))
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
         try:

@@ -48,7 +48,7 @@ class Site:
             return Kube.as_admin(self.facts["endpoint"], self._secrets["ca"])
         from kubeup.gce.steps.iap import TunnelledKube
 
-        return TunnelledKube.through(self.google, self.masters, self._secrets["ca"])
+        return TunnelledKube(self.google, self.masters, self._secrets["ca"])
 
     def instances(self, zone: str, pool: str | None = None) -> dict[str, Object]:
         """This cluster's VMs in a zone, by name."""

@@ -1,0 +1,33 @@
+"""Whether masters are healthy, asked live."""
+
+from collections.abc import Sequence
+
+from kubeup.gce.plan import API_PORT
+from kubeup.gce.steps.diagnosis import VmsNotReady
+from kubeup.gce.steps.site import Site, Vm
+from kubeup.kube import nodes
+from kubeup.kube.client import ApiRefusal, Object
+
+
+def serves(site: Site, master: Vm) -> bool:
+    """Its own API server's /readyz, which reads through its own etcd member and so needs it in a quorum."""
+    try:
+        site.kube.request("GET", f"{nodes.NODES}/https:{master.name}:{API_PORT}/proxy/readyz")
+    except ApiRefusal:
+        return False
+    return True
+
+
+def revision(node: Object | None) -> str | None:
+    found: str | None = (node or {}).get("metadata", {}).get("annotations", {}).get("kubeup.io/revision")
+    return found
+
+
+def require(site: Site, masters: Sequence[Vm], revisions: dict[str, str]) -> None:
+    def healthy(master: Vm) -> bool:
+        node = site.kube.get(nodes.path(master.name))
+        current = master.name not in revisions or revision(node) == revisions[master.name]
+        return current and nodes.is_ready(node) and serves(site, master)
+
+    if unhealthy := [master for master in masters if not healthy(master)]:
+        raise VmsNotReady(unhealthy, "not healthy yet")
