@@ -53,15 +53,17 @@ def _locate(model: type[BaseModel], location: tuple[int | str, ...]) -> tuple[li
     return list(keys), secret
 
 
-def _path(location: tuple[int | str, ...]) -> str:
+def dotted(location: tuple[int | str, ...]) -> str:
     parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in location if part != "[key]")
     return "".join(parts).removeprefix(".")
 
 
 def _explain(model: type[BaseModel], error: ErrorDetails) -> Iterator[tuple[str, str]]:
-    key, cause = _path(error["loc"]), error.get("ctx", {}).get("error")
+    key, cause = dotted(error["loc"]), error.get("ctx", {}).get("error")
     if isinstance(cause, ConfigError):
         yield from ((f"{key}.{below}".strip("."), text) for below, text in cause.mistakes)
+    elif error["type"] == "extra_forbidden" and error["input"] is None and ":" in str(error["loc"][-1]):
+        yield key.partition(":")[0], "has no space after its colon; add one"
     elif error["type"] == "extra_forbidden":
         known, _ = _locate(model, error["loc"][:-1])
         yield key, f"unknown key; {suggestion(str(error['loc'][-1]), known)}"

@@ -21,6 +21,7 @@ ENCRYPTED = "**********"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_LABEL_NAME}"
+_GO_TIME = r"\d{4}-\d\d-\d\d [\d:.]+ [-+]\d{4} \S+"  # what the engine makes of an unquoted date
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
@@ -28,6 +29,8 @@ def _text(value: Any) -> Any:
     if isinstance(value, bool | int | float):
         # The engine has already turned 010 into 8 and 1.30 into 1.3.
         raise ValueError("was read as a number or as true/false; put it in quotes")
+    if isinstance(value, str) and re.fullmatch(_GO_TIME, value):
+        raise ValueError("was read as a date; put it in quotes")
     return value.strip() if isinstance(value, str) else value
 
 

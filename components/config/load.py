@@ -59,16 +59,16 @@ def _topology(name: str) -> str:
     return topology
 
 
-def _validated(topology: str, data: dict[str, Any], root: Path) -> Settings:
+def _validated(topology: str, data: dict[str, Any], **context: Any) -> Settings:
     model = topologies.model(topology)
     try:
-        return Settings(topology, model.model_validate(data, by_name=False, context={"root": root}))
+        return Settings(topology, model.model_validate(data, by_name=False, context=context))
     except ValidationError as failure:
         raise ConfigError(explain(model, failure)) from None
 
 
 def from_given(given: dict[str, Any], root: Path) -> Settings:
-    return _validated(given["topology"], {k: v for k, v in given.items() if k != "topology"}, root)
+    return _validated(given["topology"], {k: v for k, v in given.items() if k != "topology"}, root=root)
 
 
 def load(raw: RawConfig) -> Settings:
@@ -88,10 +88,10 @@ def load(raw: RawConfig) -> Settings:
             continue
         if full_key in raw.secret_keys and key in known and not _keeps_secrets(known[key]):
             mistakes.append((key, "would be stored in plain state; set it without --secret"))
-        elif text:
+        elif text or key not in known:
             data[key] = _decoded(text, known.get(key))
     try:
-        settings = _validated(topology, data, raw.root)
+        settings = _validated(topology, data, root=raw.root, raw=raw)
     except ConfigError as error:
         named = {key for key, _ in mistakes}
         raise ConfigError(mistakes + [m for m in error.mistakes if m[0] not in named]) from None

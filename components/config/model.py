@@ -32,8 +32,10 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_unset(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None}
+        if isinstance(data, dict) and any(value is None for value in data.values()):
+            # A blank unknown key stays, to be refused: YAML reads {count:3} as the blank key "count:3".
+            known = {key for name, field in cls.model_fields.items() for key in (name, field.alias)}
+            return {key: value for key, value in data.items() if value is not None or key not in known}
         return {} if data is None else data
 
     @model_validator(mode="after")
