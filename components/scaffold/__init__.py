@@ -1,0 +1,1 @@
+"""What is generated for users: a new project, the JSON Schema, and the configuration reference."""
