@@ -19,6 +19,7 @@ R = TypeVar("R")
 # Lists the objects that we created. It lives in the cluster, so it outlasts a failed run, and a
 # restored snapshot brings the list that fits it.
 INVENTORY = "/api/v1/namespaces/kube-system/configmaps/kubeup-applied"
+_MARK = "kubeup.io/applied"
 _CRD = "CustomResourceDefinition"
 _HOLD_DATA = ("Namespace", _CRD, "PersistentVolumeClaim", "PersistentVolume")
 _OTHER_KINDS = "*"
@@ -119,9 +120,12 @@ class _Applier:
         return located
 
     def _send(self, ref: Ref, resource: _Resource, item: Object, *, trial: bool = False) -> None:
+        annotations = {**(item["metadata"].get("annotations") or {}), _MARK: "true"}
+        marked = {**item, "metadata": {**item["metadata"], "annotations": annotations}}
+
         def send() -> None:
             try:
-                self._kube.apply(resource.path(ref) + ("?dryRun=All" if trial else ""), item)
+                self._kube.apply(resource.path(ref) + ("?dryRun=All" if trial else ""), marked)
             except ApiRefusal as refusal:
                 status, reason = refusal.status, str(refusal).partition(f": {refusal.status}: ")[2]
                 if manifests.is_secret(item) and status != 422:
@@ -172,10 +176,7 @@ class _Applier:
         def remove(ref: Ref) -> bool:
             path = self._path(ref)
             live = self._get(path) if path else None
-            managers = [
-                entry["manager"] for entry in (live or {}).get("metadata", {}).get("managedFields", [])
-            ]
-            if "kubeup" not in managers:
+            if not live or _MARK not in live["metadata"].get("annotations", {}):
                 return False  # gone, or made again by somebody else
             if ref.kind in _HOLD_DATA:
                 return True

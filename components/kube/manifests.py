@@ -65,6 +65,8 @@ def _objects(document: Any, number: int) -> Iterator[Object]:
     ):
         if not (isinstance(value, str) and re.fullmatch(pattern, value)):
             raise ValueError(f"has a document (number {number}) with no valid {key}; set it, as text")
+    if not isinstance(metadata.get("annotations") or {}, dict):
+        raise ValueError(f"has a document (number {number}) whose annotations are no map; write `key: value`")
     if is_secret(document):
         _check_secret(document)
     yield document

@@ -84,6 +84,7 @@ spec:
       volumes: [{name: socket, emptyDir: {}}]
       containers:
         - name: gcp-compute-persistent-disk-csi-driver
+          command: [/gce-pd-csi-driver] # the image's own command only adds LVM settings, for a cache
           args:
             - --endpoint=unix:/csi/csi.sock
             - --run-node-service=false
@@ -152,6 +153,7 @@ spec:
         - {name: run-udev, hostPath: {path: /run/udev, type: Directory}}
       containers:
         - name: gcp-compute-persistent-disk-csi-driver
+          command: [/gce-pd-csi-driver]
           args: [--endpoint=unix:/csi/csi.sock, --run-controller-service=false, "--node-name=$$(NODE)"]
           env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
           securityContext: {privileged: true}

@@ -49,8 +49,8 @@ def choices(config: GceConfig, network: Any, subnet: Any) -> dict[str, Any]:
 
 
 def _is_default_class(item: Object) -> bool:
-    annotations = item["metadata"].get("annotations")
-    return item["kind"] == "StorageClass" and (_DEFAULT_CLASS, "true") in dict(annotations or {}).items()
+    annotations = item["metadata"].get("annotations") or {}
+    return item["kind"] == "StorageClass" and annotations.get(_DEFAULT_CLASS) == "true"
 
 
 def _built_in(addon: str, chosen: dict[str, Any]) -> list[Object]:
