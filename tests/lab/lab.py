@@ -3,6 +3,7 @@
 import base64
 import importlib
 import json
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
@@ -17,13 +18,14 @@ from tests.lab.process import Result
 from tests.lab.sandbox import Sandbox
 
 PROJECT_FILES = ("Pulumi.yaml", "__main__.py", "requirements.txt", "stacks")
+MAY_SHOW_SECRETS = r"--show-secrets|^kubeup (kubeconfig|secrets)|^nsenter --target"
 
 
 class Topology(Protocol):
     """What tests/lab/TOPOLOGY/__init__.py provides."""
 
     def start(self, lab: "Lab", stack: str, **options: Any) -> Any:
-        """Start the stand-ins for this stack, adapt its scratch file, and return the tests' handle on them."""
+        """Start this stack's stand-ins, adapt its scratch file, and return the tests' handle on them."""
 
     def show_nodes(self, lab: "Lab", stack: str) -> str:
         """After `up`: the cluster's nodes, as text for people."""
@@ -153,18 +155,15 @@ class Lab(Sandbox):
         return self.run("kubectl", f"--kubeconfig={file}", *args, **options)
 
     def leaks(self, secrets: Iterable[str], also: Mapping[str, str] | None = None) -> list[str]:
-        """Where any secret shows, plain or in base64: in saved state, stack files, any command run so far, or `also`.
+        """Where any secret shows, plain or in base64: in state, stack files, commands run so far, or `also`.
 
-        Commands that were asked for secrets (`--show-secrets`, `kubeup kubeconfig`, `kubeup secrets`) don't count.
+        Commands that were asked for secrets don't count, nor those that a test ran on a host.
         """
         files = [*self.backend.rglob("*.json"), *self.project.glob("stacks/*")]
         places = {str(file.relative_to(self.dir)): file.read_text() for file in files if file.is_file()}
         for job in self.jobs:
-            if "--show-secrets" not in job.argv and job.argv[:2] not in (
-                ["kubeup", "kubeconfig"],
-                ["kubeup", "secrets"],
-            ):
-                places[f"{job.stdout.stem}: {' '.join(job.argv)[:80]}"] = " ".join(job.argv) + job.output
+            if not re.search(MAY_SHOW_SECRETS, typed := " ".join(job.argv)):
+                places[f"{job.stdout.stem}: {typed[:80]}"] = typed + job.output
         places |= also or {}
         needles = {needle for secret in secrets for needle in _spellings(secret)}
         assert needles, "no secrets to search for"

@@ -183,8 +183,10 @@ class Sandbox:
         with (self.dir / "etc/hosts").open("a") as hosts:
             print(address, *names, file=hosts)
 
-    def serve(self, make_server: Callable[[], S], netns: str | None = None) -> S:
-        """Make a `socketserver` server inside the lab, and run it on a thread until the lab ends."""
+    def serve(
+        self, make_server: Callable[[], S], netns: str | None = None, until: ExitStack | None = None
+    ) -> S:
+        """Make a `socketserver` server inside the lab, and run it on a thread until the lab (or `until`) ends."""
 
         def begin() -> S:
             server = make_server()
@@ -192,8 +194,8 @@ class Sandbox:
             return server
 
         server = self.call(begin, netns)
-        self.cleanup.callback(server.server_close)
-        self.cleanup.callback(server.shutdown)
+        for stop in (server.server_close, server.shutdown):
+            (until or self.cleanup).callback(stop)
         return server
 
     def serve_https(self, address: str, names: list[str], app: App) -> Server:

@@ -18,7 +18,17 @@ from google.protobuf.empty_pb2 import Empty
 from pulumi.runtime.proto import provider_pb2 as pb
 
 from tests.lab.plugins.streams import NAMES, Streams
-from tests.lab.plugins.wire import UNKNOWN, FailedError, Plugin, Properties, dump, load, secret, type_of
+from tests.lab.plugins.wire import (
+    UNKNOWN,
+    FailedError,
+    Plugin,
+    Properties,
+    differences,
+    dump,
+    load,
+    secret,
+    type_of,
+)
 
 LOCAL, REMOTE = "command:local:Command", "command:remote:Command"
 SHARED = dict.fromkeys(("create", "update", "delete", "stdin", "logging"), str) | {
@@ -53,9 +63,7 @@ class Command(Plugin):
 
     def Diff(self, request: Any, context: Any) -> Any:
         old, new = load(request.old_inputs), load(request.news)
-        paths = dict(
-            found for name in old | new for found in _differences(name, old.get(name), new.get(name))
-        )
+        paths = dict(found for name in old | new for found in differences(name, old.get(name), new.get(name)))
         diff = {
             path: pb.PropertyDiff(kind=kind + "_REPLACE" * path.startswith("triggers"))
             for path, kind in paths.items()
@@ -174,20 +182,6 @@ def _with_defaults(connection: Any) -> Any:
         return connection
     proxy = {"proxy": _with_defaults(connection["proxy"])} if "proxy" in connection else {}
     return CONNECTION_DEFAULTS | connection | proxy
-
-
-def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(old, list) and isinstance(new, list):
-        for index in range(max(len(old), len(new))):
-            yield from _differences(
-                f"{path}[{index}]", *((items[index:] or [None])[0] for items in (old, new))
-            )
-    elif isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            step = f".{key}" if key.isidentifier() else f'["{key}"]'
-            yield from _differences(path + step, old.get(key), new.get(key))
-    elif old != new:
-        yield path, "ADD" if old is None else "DELETE" if new is None else "UPDATE"
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What both plugins share: Pulumi's wire values, and the gRPC service."""
 
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -49,6 +50,20 @@ def secret(value: Any) -> Properties:
 
 def type_of(urn: str) -> str:
     return urn.split("::")[2].rpartition("$")[2]
+
+
+def differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(old, list) and isinstance(new, list):
+        for index in range(max(len(old), len(new))):
+            yield from differences(
+                f"{path}[{index}]", *((items[index:] or [None])[0] for items in (old, new))
+            )
+    elif isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            step = f".{key}" if key.isidentifier() else f'["{key}"]'
+            yield from differences(path + step, old.get(key), new.get(key))
+    elif old != new:
+        yield path, "ADD" if old is None else "DELETE" if new is None else "UPDATE"
 
 
 class _ReportFailures(grpc.ServerInterceptor):
