@@ -9,7 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from kubeup.config.fields import (
     LabelValue,
@@ -210,7 +210,6 @@ class GceConfig(ClusterConfig):
     project: Project = Field(
         alias="gcp:project",
         default_factory=_default_project,
-        validate_default=True,
         description="Default: GOOGLE_PROJECT or its synonyms, then gcloud's default project.",
     )
     credentials: Secret | None = Field(
@@ -249,6 +248,7 @@ class GceConfig(ClusterConfig):
 
     def model_post_init(self, context: Any) -> None:
         self._root = (context or {}).get("root", Path())
+        self.model_fields_set.add("project")  # so that the saved settings do not depend on the environment
 
     @property
     def root(self) -> Path:
@@ -259,14 +259,9 @@ class GceConfig(ClusterConfig):
     def region(self) -> str:
         return self.zones[0].rpartition("-")[0]
 
-    @field_validator("project", mode="before")
-    @classmethod
-    def _project_is_known(cls, project: Any, _: ValidationInfo) -> Any:
-        if not project:
-            raise ValueError("is no project; run `pulumi config set gcp:project ID`, or set GOOGLE_PROJECT")
-        return project
-
     def mistakes(self) -> Mistakes:
+        if not self.project:
+            yield "gcp:project", "is required; run `pulumi config set gcp:project ID`, or set GOOGLE_PROJECT"
         if not self.api_access and not self.private:
             yield (
                 "apiAccess",
