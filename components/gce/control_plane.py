@@ -123,8 +123,6 @@ class ControlPlane(Part):
         after: list[pulumi.Resource],
     ) -> compute.Instance:
         config, base, machine = self._config, self._base, self._config.masters
-        interface: Any = base.interface(machine)
-        interface |= {"network_ip": self.addresses[master.index], "alias_ip_ranges": [base.pod_range()]}
         return compute.Instance(
             name,
             name=master.name,
@@ -140,7 +138,7 @@ class ControlPlane(Part):
                 }
             },
             attached_disks=[{"source": disk.self_link, "device_name": "etcd"}],
-            network_interfaces=[interface],
+            network_interfaces=[base.interface(machine, network_ip=self.addresses[master.index])],
             service_account=base.service_account("master"),
             shielded_instance_config=vm.shielding(machine),
             tags=[plan.master_tag(config)],

@@ -100,11 +100,6 @@ class NodePool(Part):
         config = base.context.config
         pool = config.pools[pool_name]
         settings = base.cloud.apply(lambda cloud: boot.node_settings(config, pool_name, cloud, base.build))
-        interface: Any = base.interface(pool)
-        interface |= {
-            "alias_ip_range": base.pod_range(),
-            "access_configs": [{}] if pool.public_addresses else None,
-        }
         return compute.InstanceTemplate(
             name,
             # Templates cannot change, so each needs a new name while the old one is still in use.
@@ -121,7 +116,7 @@ class NodePool(Part):
                     "disk_size_gb": pool.disk_size,
                 }
             ],
-            network_interfaces=[interface],
+            network_interfaces=[base.interface(pool, access_configs=[{}] if pool.public_addresses else None)],
             guest_accelerators=[{"type": gpu.type, "count": gpu.count} for gpu in pool.accelerators] or None,
             scheduling=_scheduling(pool),
             service_account=base.service_account("node"),

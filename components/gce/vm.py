@@ -24,12 +24,14 @@ class Foundation:
     build: dict[str, str]
     resources: list[pulumi.Resource]
 
-    def interface(self, machine: Machine) -> dict[str, Any]:
+    def interface(self, machine: Machine, **own: Any) -> Any:
         arm = machines.architecture(machine.machine_type) == "arm64"
-        return {"subnetwork": self.network.subnet, "nic_type": "GVNIC" if arm else None}
-
-    def pod_range(self) -> dict[str, Any]:
-        return {"ip_cidr_range": POD_MASK, "subnetwork_range_name": self.network.pod_range}
+        return {
+            "subnetwork": self.network.subnet,
+            "alias_ip_ranges": [{"ip_cidr_range": POD_MASK, "subnetwork_range_name": self.network.pod_range}],
+            "nic_type": "GVNIC" if arm else None,
+            **own,
+        }
 
     def service_account(self, role: str) -> Any:
         # Roles alone limit a VM; scopes are the older mechanism.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -121,13 +122,23 @@ class Google:
                 raise
             return None
 
-    def list(self, path: str, key: str = "items", method: str = "GET", **query: str) -> Iterator[Object]:
+    def _pages(self, method: str, path: str, query: dict[str, str]) -> Iterator[Object]:
         while True:
             page = self.request(method, path, {} if method == "POST" else None, **query).json()
-            yield from page.get(key, [])
+            yield page
             if not page.get("nextPageToken"):
                 return
             query["pageToken"] = page["nextPageToken"]
+
+    def list(self, path: str, key: str = "items", method: str = "GET", **query: str) -> Iterator[Object]:
+        for page in self._pages(method, path, query):
+            yield from page.get(key, [])
+
+    def everywhere(self, collection: str, **query: str) -> Iterator[Object]:
+        """A collection's items in all zones and regions that answer."""
+        for page in self._pages("GET", f"aggregated/{collection}", query | {"returnPartialSuccess": "true"}):
+            for scope in page.get("items", {}).values():
+                yield from scope.get(collection, [])
 
     def change(self, method: str, path: str, body: Object | None = None, **query: str) -> None:
         """Calls the Compute API, and waits for the operation that it starts."""
@@ -152,8 +163,8 @@ def _refusal(call: str, reply: requests.Response) -> GoogleRefusal:
     status = reply.status_code
     is_json = "json" in reply.headers.get("Content-Type", "")
     text = f"{call}: {status}: {reply.json().get('error', {}).get('message') if is_json else reply.reason}"
-    # Compute reports its rate limits as 403.
-    if status == 429 or status >= 500 or "ratelimitexceeded" in reply.text.lower():
+    # Compute reports its rate limits as 403, and a resource that another operation holds as 400.
+    if status == 429 or status >= 500 or re.search("(?i)rateLimitExceeded|resourceNotReady", reply.text):
         return GoogleBusy(status, text)
     hints = {
         401: f"; {_LOG_IN}",
