@@ -49,7 +49,7 @@ _TAKE_NO_VALUE = ("--disable-swap", "--cms-enabled", "--auto-fdisk")
 
 _COPY_AGAIN = "copy the whole command again"
 # A run of text in which a shell would interpret nothing.
-_INERT = re.compile(r"""(?:[^'"\\|;&<>()$`\n]++|'[^']*+'|"(?:[^"\\$`]++|\\[^$`])*+"|\\.)*+""")
+_INERT = re.compile(r"""(?:[^'"\\|;&<>()$`]++|'[^']*+'|"(?:[^"\\$`]++|\\[^$`])*+"|\\.)*+""")
 
 
 class BadCommand(ValueError):
@@ -103,6 +103,8 @@ def read_flags(words: Sequence[str]) -> Flags:
 def _one_line(text: str) -> str:
     if len(text) > MAX_LENGTH:
         raise BadCommand(f"is longer than {MAX_LENGTH} characters; paste only the command")
+    if re.search(r"\bedgeadm\b", text):
+        raise BadCommand("is for an ACK Edge cluster, which kubeup does not attach to; run it by hand")
     text = text.removeprefix("\ufeff").strip()
     if text.startswith('"'):
         try:
@@ -110,7 +112,9 @@ def _one_line(text: str) -> str:
         except ValueError:
             raise BadCommand(f"is cut short, or its outer quotes do not match; {_COPY_AGAIN}") from None
     text = re.sub(r"\\[ \t]*+\r?\n", "", text).replace("\t", " ")
-    if not text.replace("\r\n", "\n").replace("\n", "").isprintable():
+    if "\n" in text:
+        raise BadCommand("has a line break; paste it as one line")
+    if not text.isprintable():
         raise BadCommand("has invisible characters, such as a no-break space; copy it as plain text")
     return text
 
@@ -126,8 +130,6 @@ def _sides_of_the_pipe(text: str) -> tuple[list[str], list[str]]:
             break
         if stop in "'\\" or (stop == '"' and '"' not in text[start:]):
             raise BadCommand(f"is cut short inside a quote; {_COPY_AGAIN}")
-        if stop == "\n":
-            raise BadCommand("has a line break; paste it as one line")
         if stop != "|" or len(sides) == 2:
             raise BadCommand("has shell syntax beyond the one pipe; paste it as the console gives it")
     if len(sides) < 2:
@@ -160,8 +162,6 @@ def _check_values(flags: Flags) -> None:
 def parse(text: str, region: str, cluster_id: str) -> Flags:
     """The flags of a command for this cluster."""
     text = _one_line(text)
-    if re.search(r"\bedgeadm\b", text):
-        raise BadCommand("is for an ACK Edge cluster, which kubeup does not attach to; run it by hand")
     download, shell = _sides_of_the_pipe(text)
     shell = shell[1:] if shell[:1] == ["sudo"] else shell
     url = next((word for word in download if word.endswith("/attach_node.sh")), None)

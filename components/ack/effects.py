@@ -52,11 +52,10 @@ def _edited(old: AckConfig, former: str, new: AckConfig, name: str) -> Iterator[
         )
     if was.labels != host.labels:
         yield Effect(subject, "labels changed on the live node")
-    if was.instance_id != host.instance_id:
-        text = "wiped and attached under the new instanceId" if host.take_over else None
-        yield Effect(
-            subject, text or "refused if it has joined: its instanceId changes", loses_data=bool(text)
-        )
+    if was.instance_id != host.instance_id and host.take_over:
+        yield Effect(subject, "wiped and attached under the new instanceId", loses_data=True)
+    elif was.instance_id != host.instance_id:
+        yield Effect(subject, "refused if it has joined: its instanceId changes")
     changed = [
         to_camel(key) for key in JOIN_KEYS if (getattr(was, key) or None) != (getattr(host, key) or None)
     ]

@@ -27,7 +27,7 @@ source "$HERE/discover.sh"
 source "$HERE/node.sh"
 source "$HERE/install.sh"
 
-# Everything up to `record installing` only reads the host.
+# Everything before the `prepare` stage only reads the host.
 work() {
   load_job < "$RUNTIME_DIR/job"
   export ROLE=deploy-nodes PKG=pkg RUN=run DEPLOY_DIR GPU_FOUNDED=0 DISABLE_SWAP=0
@@ -57,8 +57,9 @@ work() {
     enter download
     download_package
 
-    record installing
     enter prepare
+    back_up_old_node
+    record installing
     write_lingjun_metadata
     disable_swap
     update_systemd

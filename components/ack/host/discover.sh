@@ -133,7 +133,6 @@ fetch_node_info() {
     retry 10 3 ask_node_info ||
       fail GetNodeInfoFailed "$OPENAPI gave no node info ($(why)); has the attach command's token expired?"
     keep_secret "${INFO[callback_url]#*://}"
-    keep_secret "${INFO[token]}"
     keep_secret "${INFO[token]#*.}"
     export CALLBACK_URL=${INFO[callback_url]} CLUSTER_DNS=${INFO[cluster_dns]}
     export ENDPOINT=${INFO[internal_endpoint]:-${INFO[endpoint]}}

@@ -45,8 +45,12 @@ write_lingjun_metadata() {
 back_up() {
   local path folder=$BACKUP_DIR/$ACK_ATTACH_START_TIME
   for path; do
-    [[ ! -e $path ]] || { mkdir -p "$folder" && cp -a --parents "$path" "$folder"; }
+    [[ ! -e $path ]] || { mkdir -p "$folder${path%/*}" && cp -aH "$path" "$folder${path%/*}"; }
   done
+}
+
+back_up_old_node() {
+  [[ -n $UNFINISHED ]] || back_up /etc/kubernetes /var/lib/kubelet/pki /etc/cni/net.d /etc/systemd/system/kubelet.service{,.d}
 }
 
 # fstab is edited even if swap is off now: kubelet would not start after the next boot.
@@ -102,7 +106,6 @@ remove_node_files() {
 wipe() {
   [[ -e $KUBELET_CONF ]] || ! has_kubelet_built_in || return 0
   stop_node
-  [[ -n $UNFINISHED ]] || back_up /etc/kubernetes /var/lib/kubelet/pki /etc/cni/net.d /etc/systemd/system/kubelet.service{,.d}
   remove_node_files
 }
 

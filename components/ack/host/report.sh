@@ -14,10 +14,11 @@ keep_secret() {
 
 # Copies its input without the secrets. The work learns more of them as it goes.
 redact() {
-  local line secret secrets=()
+  local line i secrets=()
   while IFS= read -r line || [[ -n $line ]]; do
     [[ ! -e $RUNTIME_DIR/secrets ]] || mapfile -t secrets < "$RUNTIME_DIR/secrets"
-    for secret in "${secrets[@]}"; do line=${line//"$secret"/[secret]}; done
+    # Newest first: the callback's URL contains the token.
+    for ((i = ${#secrets[@]} - 1; i >= 0; i--)); do line=${line//"${secrets[i]}"/[secret]}; done
     printf '%s\n' "$line"
     [[ $line != *"$END_OF_RUN" ]] || : > "$RUNTIME_DIR/flushed"
   done
@@ -27,8 +28,7 @@ redact() {
 open_logs() {
   rm -f "$ERROR_CODE" "$ERROR_MESSAGE" "$ERROR_JSON" "$TRACE" "$RUNTIME_DIR"/{secrets,flushed}
   keep_secret "$OPENAPI_TOKEN"
-  keep_secret "$TOKEN"
-  keep_secret "${TOKEN#*.}"
+  keep_secret "${TOKEN#*.}" # A bootstrap token's first half is its public ID.
   touch "$LOG"
   chmod 600 "$LOG"
   exec 3> >(exec 9>&- && redact >> "$LOG")
@@ -101,9 +101,9 @@ scrub_logs() {
 }
 
 record_failure() {
-  local status=$1 code message
-  if ((status != 0 && SECONDS >= ${JOB[deadline]})); then
-    code=DeadlineExceeded message="not done after ${JOB[deadline]} s; raise attachTimeout if it is only slow"
+  local status=$1 limit=${JOB[deadline]} code message
+  if ((SECONDS >= limit)); then
+    code=DeadlineExceeded message="not done after $limit s; raise attachTimeout if it is only slow"
   else
     code=$(cat "$ERROR_CODE" 2> /dev/null) || true
     message=$(cat "$ERROR_MESSAGE" 2> /dev/null) || true

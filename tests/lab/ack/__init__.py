@@ -30,3 +30,15 @@ def show_nodes(lab, stack):
         taints = ",".join(f"{taint['key']}:{taint['effect']}" for taint in node["spec"]["taints"])
         rows.append([name, host.name, "Ready" if cluster.is_ready(host) else "NotReady", labels, taints])
     return table(rows)
+
+
+def new_stack(lab, **config):
+    """Selects an ACK stack with no hosts yet. Its SSH key is not encrypted."""
+    cloud = lab.use("ack", {"hosts": {}, "defaults": None}, key=False)
+    lab.configure({"sshPrivateKey": cloud.private_key, **config})
+    return cloud
+
+
+def entries(*hosts, **settings):
+    """The `hosts` key of a stack with these hosts."""
+    return {"hosts": {host.name: host.entry(**settings) for host in hosts}}

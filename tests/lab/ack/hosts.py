@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -140,7 +139,7 @@ class Host:
         return {
             str(path.relative_to(self.dir)): (
                 path.lstat().st_mode,
-                os.path.isfile(path) and path.read_bytes(),
+                path.is_file() and path.read_bytes(),
             )
             for top in ("root", "usr")
             for path in (self.dir / top).rglob("*")

@@ -7,7 +7,7 @@ case $name in
   sleep) [[ $1 == 0.* ]] && exec /usr/bin/sleep "$1" ;; # The pauses between retries take no time.
   uname) cat /lab/machine ;;
   swapoff) [[ -e /lab/swap-sticks ]] || echo 'Filename Type Size Used Priority' > /lab/swaps ;;
-  rpm) [[ -s /lab/systemd ]] && cat /lab/systemd || { echo "package $2 is not installed" && exit 1; } ;;
+  rpm) grep . /lab/systemd || { echo "package $2 is not installed" && exit 1; } ;;
   yum) [[ ! -e /lab/yum-fails ]] || exit 1 ;;
   docker) [[ $1 != ps ]] || echo 0123abcd ;;
   ack-tool) [[ $3 == cpu ]] && echo 4 || echo 16Gi ;;
