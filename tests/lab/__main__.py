@@ -18,9 +18,7 @@ def main() -> None:
 
 
 @main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
-@click.option(
-    "--stack", "stacks", multiple=True, help="Start only this stack's stand-ins. Default: every example's."
-)
+@click.option("--stack", "stacks", multiple=True, help="Start only this stack, not every example.")
 @click.argument("command", nargs=-1)
 def shell(stacks: tuple[str, ...], command: tuple[str, ...]) -> None:
     """Open a shell in a new lab, or run one shell COMMAND there."""

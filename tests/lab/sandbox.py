@@ -172,7 +172,8 @@ class Sandbox:
 
     def add_python_program(self, name: str, module: str) -> Path:
         """Put a module of this repository first on the lab's PATH."""
-        code = f"import sys, runpy; sys.path[0] = {str(tools.REPO)!r}; runpy.run_module({module!r}, run_name='__main__')"
+        code = f"import sys, runpy; sys.path[0] = {str(tools.REPO)!r}"
+        code += f"; runpy.run_module({module!r}, run_name='__main__')"
         return self.add_program(name, f'#!/bin/sh\nexec {shlex.join([sys.executable, "-c", code])} "$@"\n')
 
     def add_address(self, *addresses: str) -> None:
@@ -186,7 +187,7 @@ class Sandbox:
     def serve(
         self, make_server: Callable[[], S], netns: str | None = None, until: ExitStack | None = None
     ) -> S:
-        """Make a `socketserver` server inside the lab, and run it on a thread until the lab (or `until`) ends."""
+        """Make a `socketserver` server in the lab, and run it on a thread until the lab or `until` ends."""
 
         def begin() -> S:
             server = make_server()

@@ -1,4 +1,4 @@
-"""The lab's cloud, with real hosts, under a small program of its own. The tests run in order, on one stack."""
+"""The lab's cloud, with real hosts, under a small program. The tests run in order, on one stack."""
 
 import base64
 import json

@@ -53,7 +53,7 @@ def merge(target: Json, patch: Json) -> Json:
 
 
 def route(request: Request, routes: dict[str, Callable[..., Any]], *arguments: Any) -> Response:
-    """Call the handler whose `METHOD /pattern` matches, with the request, `arguments` and the pattern's groups."""
+    """Call the handler whose `METHOD /pattern` matches, with the request, `arguments` and the groups."""
     for pattern, handler in routes.items():
         if match := re.fullmatch(pattern, f"{request.method} {request.path}"):
             answer = handler(request, *arguments, *map(unquote, match.groups("")))

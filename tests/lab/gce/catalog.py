@@ -54,7 +54,7 @@ def check_disk(machine_type: str, disk_type: str) -> None:
 
 
 def public_image(path: str, release: str) -> Json | None:
-    """The image at `projects/P/global/images/NAME` or `.../family/FAMILY`, whose newest is dated `release`."""
+    """The image at `.../images/NAME` or `.../images/family/FAMILY`, whose newest is dated `release`."""
     project, name = path.split("/")[1], path.partition("/images/")[2]
     for family, stem in FAMILIES.get(project, {}).items():
         if name == f"family/{family}" or re.fullmatch(rf"{stem}-v\d{{8}}", name):

@@ -11,7 +11,7 @@ from tests.lab.gce.groups import Groups
 from tests.lab.gce.iam import Caller, Iam
 from tests.lab.gce.instances import Instances
 from tests.lab.gce.networking import Networking
-from tests.lab.gce.store import Store, fingerprint, last, path_of, project_of
+from tests.lab.gce.store import Store, fingerprint, last, path_of, project_of, stated
 from tests.lab.web import Request, Response
 
 PROJECT = "/compute/v1/(projects/[^/]+"
@@ -113,7 +113,7 @@ class Compute:
         elif kind == "instances" and request.method == "GET":
             answer = self._read_guest(resource, verb, request.query)
         elif kind == "instances":
-            self.instances.act(resource, verb, request.query, request.json())
+            self.instances.act(resource, verb, request.query, stated(request.json()))
         else:
             raise ApiError(400, f"lab: {kind} have no {verb}")
         if verb in ("listManagedInstances", "listInstances") and request.method != "POST":

@@ -11,7 +11,7 @@ from tests.lab.web import App, Request, Response
 
 @dataclass(eq=False)
 class Fault:
-    """Applies to requests whose `METHOD host/path` matches `pattern` anywhere. Use it in `with`, or `clear` it."""
+    """Applies to requests whose `METHOD host/path` matches `pattern` anywhere."""
 
     pattern: str
     status: int | None = None

@@ -95,7 +95,7 @@ class Groups:
         links = [f"{manager['zone']}/instances/{last(link)}" for link in body.get("instances", [])]
         strangers = [link for link in links if link not in members or members[link].action == "DELETING"]
         if strangers and not body.get("skipInstancesOnValidationError"):
-            why = f"'{path_of(strangers[0])}' is not a member of '{manager['name']}', or is already being deleted."
+            why = f"'{path_of(strangers[0])}' is not a member of the group, or is already being deleted."
             raise ApiError(400, why, "memberNotFound")
         for link in list(members) if body.get("allInstances") else set(links) - set(strangers):
             if verb == "deleteInstances":

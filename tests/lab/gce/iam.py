@@ -59,7 +59,7 @@ class Iam:
 
     def require_service(self, project: str, service: str) -> None:
         if service not in ALWAYS_ENABLED and (project, f"{service}.googleapis.com") not in self.services:
-            message = f"{service}.googleapis.com API has not been used in project {project} before or it is disabled."
+            message = f"{service} API has not been used in project {project} before or it is disabled."
             raise ApiError(403, message, "accessNotConfigured")
 
     def require(self, caller: Caller, permission: str, project: str, resource: str = "") -> None:
@@ -84,7 +84,7 @@ class Iam:
         self.grants -= {grant for grant in self.grants if grant[0] == resource}
 
     def record(self, action: str, kind: str, state: Json, project: str) -> Json | None:
-        """Create, read, update or delete for the plugin. Returns the computed values, or None if it is gone."""
+        """Create, read, update or delete for the plugin. Returns the computed values, if it exists."""
         project = state.get("project") or project
         if kind == "google_project_service":
             held, key = self.services, (project, state["service"])

@@ -79,7 +79,7 @@ class Metadata:
                 "tags": instance["tags"].get("items") or [],
                 "attributes": _Attributes(metadata_of(instance)),
                 "network-interfaces": [interface],
-                "service-accounts": {"default": account for account in instance.get("serviceAccounts") or []},
+                "service-accounts": {"default": next(iter(instance.get("serviceAccounts") or []), {})},
             },
         }
 

@@ -110,7 +110,7 @@ class Wiring:
 
 
 def _balance(frontend: Frontend, backends: list[Vm]) -> str:
-    """Pins each new connection to a backend. A VM reaches a public balancer only by going out through NAT."""
+    """Pins each new connection to a backend. VMs reach a public balancer only through NAT."""
     side = "iifname uplink" if frontend.scheme == "EXTERNAL" else "iifname != uplink"
     marks = _set([f"{index} : {vm.number}" for index, vm in enumerate(backends)])
     match = f"{side} ip daddr {frontend.address} {frontend.protocol} dport {_set(frontend.ports)}"

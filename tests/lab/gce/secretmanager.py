@@ -7,6 +7,7 @@ from tests.lab.gce.iam import Caller, Iam
 from tests.lab.web import Request, Response
 
 SECRET = r"/v1/projects/([^/]+)/secrets/([\w-]+)"
+VERSION = rf"{SECRET}/versions/(\d+|latest)"
 LARGEST = 64 * 1024
 
 
@@ -21,7 +22,7 @@ class SecretManager:
             "POST /v1/projects/([^/]+)/secrets": self._create,
             f"(GET|PATCH|DELETE) {SECRET}": self._secret,
             f"POST {SECRET}:addVersion": self._add_version,
-            rf"(?:GET|POST) {SECRET}/versions/(\d+|latest)(?::(access|enable|disable|destroy))?": self._version,
+            f"(?:GET|POST) {VERSION}(?::(access|enable|disable|destroy))?": self._version,
         }
         return route(request, routes, caller)
 

@@ -72,7 +72,7 @@ class Store:
             raise invalid("name", f"'{name}'. Must be a match of regex '{NAME}'")
         if self.find(f"{collection}/{name}"):
             raise ApiError(409, f"The resource '{collection}/{name}' already exists")
-        resource = body | {
+        resource = stated(body) | {
             "id": str(next(self._ids)),
             "creationTimestamp": now(),
             "selfLink": f"{BASE}{collection}/{name}",
@@ -118,6 +118,16 @@ class Store:
 def in_use(resource: Json, user: str) -> ApiError:
     message = f"The resource '{path_of(resource['selfLink'])}' is already being used by '{path_of(user)}'"
     return ApiError(400, message, "resourceInUseByAnotherResource")
+
+
+def stated(value: Any) -> Any:
+    """A request without its nulls and empty strings, which the API reads as unset."""
+    if isinstance(value, list):
+        return [stated(item) for item in value if item is not None]
+    if isinstance(value, dict):
+        kept = {key: item for key, item in value.items() if item not in (None, "")}
+        return {key: item if key == "labels" else stated(item) for key, item in kept.items()}
+    return value
 
 
 def fingerprint() -> str:

@@ -47,7 +47,7 @@ class Vpc:
         self._ip(None, f"link delete {self.name}", f"netns delete {self.name}")
 
     def plug(self, vm: Vm, gateway: str, mtu: int) -> None:
-        """Make the VM's network namespace. As on GCE its address is a /32, so that all goes by the gateway."""
+        """Make the VM's network namespace. As on GCE it gets a /32, so that all goes by the gateway."""
         self._ip(
             self.name,
             f"netns add {vm.link}",

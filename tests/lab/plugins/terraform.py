@@ -6,6 +6,7 @@ which this provider speaks; only the method names differ.
 
 import os
 import subprocess
+import tempfile
 from typing import Any
 
 import grpc
@@ -54,12 +55,13 @@ def steps(path: Any) -> list[str]:
 
 class Provider:
     def __init__(self, settings: dict[str, str | None]) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the provider
         self._process = subprocess.Popen(
             ["setpriv", "--pdeathsig=KILL", GOOGLE_PROVIDER],
             env=os.environ | HANDSHAKE,
             text=True,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=self._log,
         )
         assert self._process.stdout
         socket = self._process.stdout.readline().split("|")[3]
@@ -75,7 +77,13 @@ class Provider:
         rpc = self._channel.unary_unary(
             f"/tfplugin5.Provider/{method}", message.Request.SerializeToString, message.Response.FromString
         )
-        reply = rpc(message.Request(**fields))
+        try:
+            reply = rpc(message.Request(**fields))
+        except grpc.RpcError:
+            self._process.wait(10)
+            self._log.seek(0)
+            panic = self._log.read().decode(errors="replace").rpartition("panic:")[2]
+            raise FailedError(f"the provider crashed: {panic[:2000]}") from None
         errors = [
             f"{'.'.join(steps(found.attribute))}: {found.summary} {found.detail}".strip(": ")
             for found in reply.diagnostics
