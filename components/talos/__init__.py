@@ -1,0 +1,1 @@
+"""Talos Linux on machines of your own."""

@@ -1,0 +1,107 @@
+"""The steps of a Talos cluster. Their names are saved in users' state."""
+
+import hashlib
+import json
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from kubeup import pki
+from kubeup.kube import kubeconfig
+from kubeup.step.call import Call
+from kubeup.talosctl import machineconfig
+from kubeup.talosctl.keys import Keys
+
+if TYPE_CHECKING:
+    from kubeup.talos.converge import Desired
+
+_YEAR = timedelta(days=365)
+
+# Most steps need neither pydantic nor gRPC, so those that do import them.
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def keys(call: Call) -> dict[str, Any]:
+    """Made once, and never replaced."""
+    return call.previous or {"keys": call.secrets.get("keys") or Keys.generate().text}
+
+
+def templates(call: Call) -> dict[str, Any]:
+    """Kept until the format changes, so that another talosctl changes no config."""
+    name, config_format = call.settings["name"], call.settings["configFormat"]
+    made_for = _digest(name, config_format, call.secrets["keys"])
+    if call.previous and call.previous["for"] == made_for:
+        return call.previous
+    bundle = Keys(call.secrets["keys"])
+    return {"for": made_for} | {
+        r: machineconfig.template(bundle, name, r, config_format) for r in machineconfig.ROLES
+    }
+
+
+def record_machines(call: Call) -> dict[str, Any]:
+    from kubeup.talos import inventory
+    from kubeup.talosctl.node import api_url
+
+    previous, declared = call.previous or {}, inventory.declared(call.settings["nodes"])
+    found = inventory.updated(declared, previous, Keys(call.secrets["keys"]), call.settings["timeout"])
+    # A new endpoint voids every service account token, so the default one stays for as long as it can.
+    candidates = [api_url(entry.address) for entry in declared if entry.control_plane]
+    default = previous["endpoint"] if previous.get("endpoint") in candidates else candidates[0]
+    owner = previous.get("owner") or call.settings["owner"]
+    return found | {"endpoint": call.settings["endpoint"] or default, "owner": owner}
+
+
+def reset_machines(call: Call) -> None:
+    from kubeup.talos import inventory, removal
+
+    if call.settings["onDestroy"] == "reset" and (saved := call.previous):
+        declared, former = inventory.entries(saved["declared"]), inventory.entries(saved["former"])
+        removal.destroy(
+            declared, former, Keys(call.secrets["keys"]), saved["owner"], call.settings["timeout"]
+        )
+
+
+def desired(call: Call) -> "Desired":
+    """What a call of `converge` asks for."""
+    from kubeup.config.load import from_given
+    from kubeup.talos import inventory
+    from kubeup.talos.config import TalosConfig
+    from kubeup.talos.converge import Desired
+    from kubeup.talos.render import Renderer
+
+    given = {"topology": "talos", **call.settings["cluster"], "nodes": call.settings["nodes"]}
+    config, saved = from_given(given, Path.cwd()).config, call.secrets["machines"]
+    assert isinstance(config, TalosConfig)
+    renderer = Renderer(
+        config, call.secrets["templates"], call.secrets["patches"], saved["endpoint"], saved["owner"]
+    )
+    return Desired(
+        config, Keys(call.secrets["keys"]), renderer, saved["endpoint"], inventory.entries(saved["declared"])
+    )
+
+
+def converge(call: Call) -> dict[str, Any]:
+    from kubeup.talos import inventory
+    from kubeup.talos.converge import converge
+
+    wanted, former = desired(call), call.secrets["machines"]["former"]
+    done = call.previous and call.previous["removed"] == _digest(former)
+    converge(wanted, [] if done else inventory.entries(former), call.previous)
+    hostnames = [entry.hostname for entry in wanted.declared]
+    return {"hostnames": hostnames, "kubernetes": wanted.config.kubernetes, "removed": _digest(former)}
+
+
+def credentials(call: Call) -> dict[str, Any]:
+    bundle, name = Keys(call.secrets["keys"]), call.settings["name"]
+    ca = bundle.authority("k8s")
+    admin = pki.client(ca, "admin", ["system:masters"], _YEAR)
+    return {
+        "kubeconfig": yaml.safe_dump(kubeconfig.document(name, call.settings["endpoint"], ca["crt"], admin)),
+        # Never the VIP, which is gone when etcd is.
+        "talosconfig": bundle.talosconfig(name, call.settings["controlPlanes"], _YEAR),
+    }
