@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from tests.lab.lab import Lab
 
 
-def cloud(lab: "Lab", boot: bool = True) -> "Cloud":
+def cloud_of(lab: "Lab", boot: bool = True) -> "Cloud":
     """The lab's one cloud. Without `boot`, VMs are only records."""
     from tests.lab.gce.cloud import Cloud
 
@@ -23,7 +23,7 @@ def start(lab: "Lab", stack: str, boot: bool = True) -> "Cloud":
     lab.configure({"metadataUrl": f"http://{METADATA}"}, stack)
     if boot and lab.config(stack).get("kubernetes") not in KUBERNETES_VERSIONS:
         lab.configure({"kubernetes": KUBERNETES_VERSIONS[0]}, stack)
-    return cloud(lab, boot)
+    return cloud_of(lab, boot)
 
 
 def show_nodes(lab: "Lab", stack: str) -> str:

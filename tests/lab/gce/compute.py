@@ -11,11 +11,13 @@ from tests.lab.gce.groups import Groups
 from tests.lab.gce.iam import Caller, Iam
 from tests.lab.gce.instances import Instances
 from tests.lab.gce.networking import Networking
+from tests.lab.gce.project import offer
 from tests.lab.gce.store import Store, fingerprint, last, path_of, project_of, stated
 from tests.lab.web import Request, Response
 
 PROJECT = "/compute/v1/(projects/[^/]+"
 SCOPE = f"{PROJECT}/(?:global|regions/{REGION}|zones/{REGION}-[a-f])"
+GLOBAL_QUOTA = {"metric": "CPUS_ALL_REGIONS", "limit": 100_000, "usage": 0}
 SETTERS = ("setLabels", "resize", "expandIpCidrRange", "setPrivateIpGoogleAccess")
 
 
@@ -41,6 +43,8 @@ class Compute:
             f"(?:GET|POST) {SCOPE})/operations/operation-(\\d+)(?:/wait)?": lambda _, __, n: self._operations[
                 int(n)
             ],
+            f"GET {PROJECT})": lambda _, path: {"name": last(path), "quotas": [GLOBAL_QUOTA]},
+            f"GET {SCOPE})/(machineTypes|acceleratorTypes)/([^/]+)": offer,
             f"GET {SCOPE}/images/family/[^/]+)": lambda _, path: self.store.get(path),
             f"GET {SCOPE}/\\w+)": self._list,
             f"POST {SCOPE}/\\w+)": lambda request, path: self._done(

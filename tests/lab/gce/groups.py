@@ -120,7 +120,7 @@ class Groups:
         self._store.remove(group)
 
     def tick(self) -> bool:
-        """Take each managed VM one step on, and recreate deleted ones. Returns whether any VM came or went."""
+        """Take each managed VM one step on, and recreate deleted ones. Returns whether any came or went."""
         moved = False
         for link, members in self._managed.items():
             manager = self._store.get(link)

@@ -98,14 +98,13 @@ class Wiring:
                 continue
             ends = {"saddr": sources, "daddr": rule.get("destinationRanges")}
             match = " ".join(f"ip {end} {_set(addresses)}" for end, addresses in ends.items() if addresses)
+            verdict = "accept" if rule.get("allowed") else "drop"
             for entry in rule.get("allowed") or rule["denied"]:
                 protocol = {"all": "", "ipip": "ip protocol 4"}.get(
                     entry["IPProtocol"], f"ip protocol {entry['IPProtocol']}"
                 )
                 ports = f"th dport {_set(entry['ports'])}" if entry.get("ports") else ""
-                lines.append(
-                    f"{side} {vm.link} {match} {protocol} {ports} {'accept' if rule.get('allowed') else 'drop'}"
-                )
+                lines.append(f"{side} {vm.link} {match} {protocol} {ports} {verdict}")
         return lines
 
 

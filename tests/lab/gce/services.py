@@ -8,7 +8,7 @@ from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 from threading import Condition, Event, Thread
 
-from tests.lab.gce import downloads, iap, images
+from tests.lab.gce import downloads, iap, images, project
 from tests.lab.gce.addresses import DOWNLOADS, GOOGLE_APIS, METADATA, OPERATOR
 from tests.lab.gce.api import ApiError
 from tests.lab.gce.compute import Compute
@@ -37,11 +37,13 @@ class Services:
         self.metadata = Metadata(self.compute, self.iam, self.state)
         self.fleet = Fleet(lab, self.compute, self.state, self._new_vpc)
         self.default_project: str | None = None  # gcloud's
+        self.project = project.Project(self.iam)
         self._apis = {
             "compute.googleapis.com": self.compute,
             "www.googleapis.com": self.compute,
             "secretmanager.googleapis.com": self.secrets,
             "storage.googleapis.com": self.storage,
+            **dict.fromkeys(project.HOSTS, self.project),
             "openidconnect.googleapis.com": lambda *_: Response({"email": "operator@example.com"}),
         }
         self.names = dict.fromkeys(self._apis, GOOGLE_APIS) | dict.fromkeys(downloads.NAMES, DOWNLOADS)
