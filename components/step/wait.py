@@ -1,7 +1,10 @@
 """Progress lines, and waits that have a deadline."""
 
+import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
@@ -9,6 +12,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 from kubeup.errors import KubeupError, NotYet
 
 T = TypeVar("T")
+_room = 100_000  # the next update gets these lines in one variable, which Linux limits to 128 KiB
 
 
 class DeadlinePassed(KubeupError):
@@ -17,8 +21,20 @@ class DeadlinePassed(KubeupError):
 
 def progress(text: str) -> None:
     """One line, which Pulumi shows live beside the step and keeps in its state."""
-    sys.stderr.write(text[:1000] + "\n")
-    sys.stderr.flush()
+    global _room
+    _room -= len(line := text[:1000] + "\n")
+    if _room > 0:
+        sys.stderr.write(line)
+        sys.stderr.flush()
+
+
+def notice(lines: list[str]) -> None:
+    """Lines that outlast the step: Pulumi wipes its output, but ends with what its plugin wrote to stderr."""
+    for line in lines:
+        progress(line)
+    # The plugin is our parent. Only Linux has this path.
+    with suppress(OSError), Path(f"/proc/{os.getppid()}/fd/2").open("a") as diagnostics:
+        diagnostics.writelines(f"{line}\n" for line in lines)
 
 
 def wait_until(check: Callable[[], T], what: str, seconds: float, *, interval: float = 1.0) -> T:
