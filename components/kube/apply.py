@@ -1,8 +1,7 @@
 """Makes a cluster hold a set of objects: server-side apply in a working order, then pruning."""
 
 import json
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from itertools import groupby
 from typing import TypeVar
@@ -11,10 +10,10 @@ from urllib.parse import quote
 from kubeup.errors import KubeupError, NotYet
 from kubeup.kube import manifests
 from kubeup.kube.client import ApiRefusal, Kube, Object
+from kubeup.rollout import each
 from kubeup.step.wait import progress, some, wait_until
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 # Lists the objects that we created. It lives in the cluster, so it outlasts a failed run, and a
 # restored snapshot brings the list that fits it.
@@ -65,6 +64,10 @@ class _Resource:
         return f"{self.root}{scope}/{self.plural}/{quote(ref.name, safe='')}"
 
 
+def _each(work: Callable[[Ref], T], refs: Sequence[Ref]) -> list[T]:
+    return each(work, refs, threads=8)
+
+
 def _root(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
@@ -89,10 +92,6 @@ class _Applier:
 
     def _get(self, path: str) -> Object | None:
         return self._patiently(lambda: self._kube.get(path), "the API")
-
-    def _each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(action, items))
 
     def _resource(self, api_version: str, kind: str) -> _Resource | None:
         if api_version not in self._served:
@@ -151,15 +150,15 @@ class _Applier:
                 user = next(ref for ref in wanted if ref.namespace == namespace)
                 raise KubeupError(f"nothing was applied: {user} has no namespace; add it to `manifests`")
         known = [ref for ref, (resource, _) in wanted.items() if not resource.ours]
-        self._each(lambda ref: self._send(ref, *wanted[ref], trial=True), known)
+        _each(lambda ref: self._send(ref, *wanted[ref], trial=True), known)
 
     def absent(self, wanted: dict[Ref, tuple[_Resource, Object]], refs: list[Ref]) -> set[Ref]:
-        found = self._each(lambda ref: self._get(wanted[ref][0].path(ref)), refs)
+        found = _each(lambda ref: self._get(wanted[ref][0].path(ref)), refs)
         return {ref for ref, live in zip(refs, found, strict=True) if not live}
 
     def apply(self, wanted: dict[Ref, tuple[_Resource, Object]]) -> None:
         for _, refs in groupby(sorted(wanted, key=lambda ref: ref.stage), lambda ref: ref.stage):
-            self._each(lambda ref: self._send(ref, *wanted[ref]), refs)
+            _each(lambda ref: self._send(ref, *wanted[ref]), list(refs))
 
     def _path(self, ref: Ref) -> str | None:
         """In any version that is served today."""
@@ -188,7 +187,7 @@ class _Applier:
         kept = set()
         for _, stage in groupby(sorted(unwanted, key=lambda ref: -ref.stage), lambda ref: ref.stage):
             refs = list(stage)
-            kept |= {ref for ref, stays in zip(refs, self._each(remove, refs), strict=True) if stays}
+            kept |= {ref for ref, stays in zip(refs, _each(remove, refs), strict=True) if stays}
         return kept
 
     def inventory(self) -> set[Ref]:
@@ -211,13 +210,14 @@ def converge(kube: Kube, objects: list[Object], seconds: float) -> list[Ref]:
     applier = _Applier(kube, seconds)
     wanted = applier.locate(objects)
     applier.rehearse(wanted)
-    created = applier.inventory()
-    created |= applier.absent(wanted, [ref for ref in wanted if ref not in created])
+    listed = applier.inventory()
+    created = listed | applier.absent(wanted, [ref for ref in wanted if ref not in listed])
     applier.record(created)  # first, so that an interrupted run forgets nothing
     applier.apply(wanted)
     progress(f"applied {len(wanted)} objects")
     kept = applier.prune(created - wanted.keys())
-    applier.record((created & wanted.keys()) | kept)
+    if gone := created - wanted.keys() - kept:  # else no write, which a new webhook might hold up
+        applier.record(created - gone)
     if kept:
         progress(f"kept, as they hold data: {some([str(ref) for ref in sorted(kept)])}")
     return sorted(kept)

@@ -44,7 +44,8 @@ def _survey(content: bytes) -> None:
     weight = 0
     for event in yaml.parse(content, _Loader):
         if getattr(event, "tag", None) not in _KNOWN_TAGS:
-            raise yaml.MarkedYAMLError(None, None, "put quotes around a leading !", event.start_mark)
+            where: Any = event.start_mark
+            raise yaml.MarkedYAMLError(problem="put quotes around a leading !", problem_mark=where)
         match event:
             case yaml.ScalarEvent():
                 weights[event.anchor] = 1 + len(event.value) // 32

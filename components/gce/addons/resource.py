@@ -26,6 +26,7 @@ def declare(
     settings = chosen | {
         "templates": plan.digest([render.template(addon).read_text() for addon in chosen["addons"]]),
         "manifests": {"paths": config.manifests, "digest": plan.digest(render.without_secrets(users))},
+        "kubernetes": config.kubernetes,  # an upgrade resets kubeadm's objects, which a manifest may patch
         "reconcile": config.reconcile,
         "restore": config.restore,
     }

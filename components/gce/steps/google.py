@@ -25,7 +25,7 @@ Object = dict[str, Any]
 STORAGE = "https://storage.googleapis.com/storage/v1/b"
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _KEY_VARIABLES = ("GOOGLE_CREDENTIALS", "GOOGLE_CLOUD_KEYFILE_JSON", "GCLOUD_KEYFILE_JSON")
-_LOG_IN = "run `gcloud auth application-default login`, or set GOOGLE_CREDENTIALS"
+LOG_IN = "run `gcloud auth application-default login`, or set GOOGLE_CREDENTIALS"
 
 
 class GoogleRefusal(KubeupError):
@@ -78,7 +78,7 @@ class Google:
         try:
             self._credentials = _credentials(key, impersonate, delegates)
         except (GoogleAuthError, OSError, ValueError) as error:
-            raise KubeupError(f"no usable Google credentials ({type(error).__name__}); {_LOG_IN}") from None
+            raise KubeupError(f"no usable Google credentials ({type(error).__name__}); {LOG_IN}") from None
         # Every call of ours is safe to repeat.
         retry = Retry(
             total=6,
@@ -103,7 +103,7 @@ class Google:
                 method, url, json=body, params=query, timeout=150
             )
         except GoogleAuthError as error:
-            raise KubeupError(f"Google refused the credentials: {error}; {_LOG_IN}") from None
+            raise KubeupError(f"Google refused the credentials: {error}; {LOG_IN}") from None
         except requests.RequestException as error:
             raise GoogleBusy(0, f"{method} {path}: no whole answer ({type(error).__name__})") from None
         if reply.ok:
@@ -142,7 +142,7 @@ class Google:
 
     def change(self, method: str, path: str, body: Object | None = None, **query: str) -> None:
         """Calls the Compute API, and waits for the operation that it starts."""
-        operation = self.request(method, path, body, **query).json()
+        operation = wait_until(lambda: self.request(method, path, body, **query), "GCE", 120).json()
         place = next(
             (f"{k}s/{last_part(operation[k])}" for k in ("zone", "region") if k in operation), "global"
         )
@@ -167,7 +167,7 @@ def _refusal(call: str, reply: requests.Response) -> GoogleRefusal:
     if status == 429 or status >= 500 or re.search("(?i)rateLimitExceeded|resourceNotReady", reply.text):
         return GoogleBusy(status, text)
     hints = {
-        401: f"; {_LOG_IN}",
+        401: f"; {LOG_IN}",
         403: "; whoever runs pulumi lacks a role, or an API is off: `kubeup check --online` tells which",
     }
     return GoogleRefusal(status, text + hints.get(status, ""))

@@ -4,38 +4,23 @@ It runs once the VMs are gone, so it asks only Google, and nothing is made again
 """
 
 import json
-import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
-from kubeup.errors import NotYet
 from kubeup.gce.addons import marks
 from kubeup.gce.steps.google import Google, GoogleRefusal, Object, last_part
 from kubeup.gce.steps.site import Site
+from kubeup.rollout import each
 from kubeup.step.call import Call
-from kubeup.step.wait import progress, wait_until
+from kubeup.step.wait import notice, progress, wait_until
 
 # A balancer's parts are named for its Service's UID, and those that balancers share for the cluster's ID.
 _BALANCER = "a[0-9a-f]{31}"
 _BALANCER_FIREWALL = re.compile(f"(?:k8s-fw-|k8s-)?({_BALANCER})(?:-deny|-http-hc|-hc)?")
 _SHARED_FIREWALL = re.compile("k8s-([0-9a-f]{16})-node(?:-http)?-hc")
 _ROUTE_SUFFIX = "-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-
-
-def _everywhere(google: Google, collection: str, **query: str) -> Iterator[Object]:
-    """A collection's items in all zones and regions."""
-    while True:
-        page = google.request("GET", f"aggregated/{collection}", **query).json()
-        for scope in page.get("items", {}).values():
-            yield from scope.get(collection, [])
-        if not page.get("nextPageToken"):
-            return
-        query["pageToken"] = page["nextPageToken"]
 
 
 def _path(url: str) -> str:
@@ -45,15 +30,14 @@ def _path(url: str) -> str:
 def _leftovers(site: Site, tags: set[str], network: str) -> list[list[str]]:
     """Paths to delete, in stages. What shows that others are ours goes after them, for a rerun's sake."""
     google, region = site.google, f"regions/{site.facts['region']}"
-    with ThreadPoolExecutor() as pool:
-        listings = [
-            google.list("global/firewalls"),
-            google.list("global/routes", filter='description = "k8s-node-route"'),
-            google.list(f"{region}/targetPools"),
-            google.list(f"{region}/backendServices"),
-            _everywhere(google, "instanceGroups", filter="name eq k8s-ig--.*", returnPartialSuccess="true"),
-        ]
-        all_firewalls, all_routes, pools, services, all_groups = pool.map(list, listings)
+    listings = [
+        google.list("global/firewalls"),
+        google.list("global/routes", filter='description = "k8s-node-route"'),
+        google.list(f"{region}/targetPools"),
+        google.list(f"{region}/backendServices"),
+        google.everywhere("instanceGroups", filter="name eq k8s-ig--.*"),
+    ]
+    all_firewalls, all_routes, pools, services, all_groups = each(list, listings)
 
     firewalls = [
         rule["name"]
@@ -81,16 +65,16 @@ def _leftovers(site: Site, tags: set[str], network: str) -> list[list[str]]:
         and re.fullmatch(site.name + _ROUTE_SUFFIX, route["name"])
     ]
 
-    def each(names: set[str] | list[str], *collections: str) -> list[str]:
+    def paths(names: set[str] | list[str], *collections: str) -> list[str]:
         return [f"{collection}/{name}" for collection in collections for name in sorted(names)]
 
     return [
-        each(balancers, f"{region}/forwardingRules") + each(routes, "global/routes"),
-        each(balancers, f"{region}/addresses"),
-        each(balancers, f"{region}/targetPools")
-        + each(balancers | shared_services, f"{region}/backendServices"),
-        each(balancers | checks, "global/httpHealthChecks", "global/healthChecks") + groups,
-        each([match[0] for match in by_balancer + by_cluster], "global/firewalls"),
+        paths(balancers, f"{region}/forwardingRules") + paths(routes, "global/routes"),
+        paths(balancers, f"{region}/addresses"),
+        paths(balancers, f"{region}/targetPools")
+        + paths(balancers | shared_services, f"{region}/backendServices"),
+        paths(balancers | checks, "global/httpHealthChecks", "global/healthChecks") + groups,
+        paths([match[0] for match in by_balancer + by_cluster], "global/firewalls"),
     ]
 
 
@@ -99,8 +83,6 @@ def _delete(google: Google, path: str) -> None:
         try:
             google.change("DELETE", path)
         except GoogleRefusal as refusal:
-            if "is not ready" in str(refusal):  # an interrupted run's deletion is still going on
-                raise NotYet("GCE is working on it") from None
             if refusal.status != 404:
                 raise
         else:
@@ -122,7 +104,7 @@ def _kept_volumes(site: Site) -> list[str]:
     label = f"labels.{marks.VOLUME_LABEL} = {site.name}"
     disks = [
         disk
-        for disk in _everywhere(site.google, "disks", filter=label, returnPartialSuccess="true")
+        for disk in site.google.everywhere("disks", filter=label)
         if disk.get("labels", {}).get(marks.VOLUME_LABEL) == site.name
     ]
     if not disks:
@@ -144,19 +126,9 @@ def _kept_volumes(site: Site) -> list[str]:
     ]
 
 
-def _tell(lines: list[str]) -> None:
-    """Pulumi wipes a step's output when it ends, but sums up what its plugin, our parent, wrote to stderr."""
-    for line in lines:
-        progress(line)
-    if lines:
-        with suppress(OSError), Path(f"/proc/{os.getppid()}/fd/2").open("a") as diagnostics:  # Linux only
-            diagnostics.write("\n".join(lines) + "\n")
-
-
 def sweep(call: Call) -> None:
     site = Site(call)
     stages = _leftovers(site, set(call.settings["tags"]), call.settings["network"])
-    with ThreadPoolExecutor(16) as pool:
-        for paths in stages:
-            list(pool.map(lambda path: _delete(site.google, path), paths))
-    _tell(_kept_volumes(site))
+    for paths in stages:
+        each(lambda path: _delete(site.google, path), paths, threads=16)
+    notice(_kept_volumes(site))

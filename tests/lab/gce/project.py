@@ -1,4 +1,4 @@
-"""What `kubeup check --online` asks: enabled APIs, the caller's permissions, and what zones offer."""
+"""What `kubeup check --online` asks: enabled APIs, permissions, and what zones offer."""
 
 from tests.lab.gce import catalog
 from tests.lab.gce.api import ApiError, Json, page, route
