@@ -30,7 +30,7 @@ def shell(stacks: tuple[str, ...], command: tuple[str, ...]) -> None:
         if script := " ".join(command).strip():
             sys.exit(_attend(lab, "bash", "-c", script))
         click.echo(
-            f"Stacks: {', '.join(names)}; {lab.stack} is selected. Try `pulumi up`. Leaving removes everything."
+            f"Stacks: {', '.join(names)}; {lab.stack} is selected. Try `pulumi up`; `exit` removes it all."
         )
         lab.env["PS1"] = r"lab:\W\$ "
         # The shell cannot see our process group, so it gets a terminal of its own for job control.

@@ -37,7 +37,7 @@ class Lab(Sandbox):
     def _open(self) -> None:
         tools.install()
         super()._open()
-        self.project = self.cwd = self.checkout("project")
+        self.project = self.cwd = _copy_project(tools.REPO, self.dir / "project")
         self.stack = ""
         self.stand_ins: dict[str, Any] = {}  # by topology, for those that several stacks share
         self.backend = self.dir / "backend"
@@ -65,14 +65,9 @@ class Lab(Sandbox):
 
     def checkout(self, name: str) -> Path:
         """A copy of the project at another path, as a teammate has. Pass it to a command as `cwd`."""
-        source, copy = getattr(self, "project", tools.REPO), self.dir / name
-        copy.mkdir()
-        for file in PROJECT_FILES:
-            if (source / file).is_dir():
-                shutil.copytree(source / file, copy / file)
-            elif (source / file).exists():
-                shutil.copy(source / file, copy / file)
-        (copy / "venv").symlink_to(sys.prefix)
+        copy = _copy_project(self.project, self.dir / name)
+        if self.stack:
+            self.pulumi("stack", "select", self.stack, cwd=copy)
         return copy
 
     def write_program(self, code: str) -> None:
@@ -168,6 +163,17 @@ class Lab(Sandbox):
         needles = {needle for secret in secrets for needle in _spellings(secret)}
         assert needles, "no secrets to search for"
         return [place for place, text in places.items() if any(needle in text for needle in needles)]
+
+
+def _copy_project(source: Path, copy: Path) -> Path:
+    copy.mkdir()
+    for file in PROJECT_FILES:
+        if (source / file).is_dir():
+            shutil.copytree(source / file, copy / file)
+        elif (source / file).exists():
+            shutil.copy(source / file, copy / file)
+    (copy / "venv").symlink_to(sys.prefix)
+    return copy
 
 
 def _label(urn: str) -> str:

@@ -89,7 +89,7 @@ class Job:
         """SIGKILL the command and all it started, as when its machine dies."""
         if self.running:  # once it is reaped, its number may be somebody else's
             for _ in range(3):  # again, for children forked meanwhile
-                for pid in map(int, filter(str.isdigit, os.listdir(self.proc))):
+                for pid in map(int, filter(str.isdigit, os.listdir(self.proc))):  # noqa: PTH208
                     with contextlib.suppress(ProcessLookupError):
                         if os.getsid(pid) == self.process.pid:
                             os.kill(pid, signal.SIGKILL)

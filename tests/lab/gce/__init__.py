@@ -1,5 +1,6 @@
 """The lab's Google cloud. The plugin and gcloud import modules below this one, so it imports lazily."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ def start(lab: "Lab", stack: str, boot: bool = True) -> "Cloud":
     from tests.lab.tools import KUBERNETES_VERSIONS
 
     lab.configure({"metadataUrl": f"http://{METADATA}"}, stack)
+    if lab.config(stack).get("os") == "talos":
+        return import_module("tests.lab.gce_talos").cloud(lab, boot)
     if boot and lab.config(stack).get("kubernetes") not in KUBERNETES_VERSIONS:
         lab.configure({"kubernetes": KUBERNETES_VERSIONS[0]}, stack)
     return cloud_of(lab, boot)

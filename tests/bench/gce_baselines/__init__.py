@@ -1,0 +1,1 @@
+"""What the GCE benchmarks compare kubeup with."""
