@@ -14,7 +14,7 @@ from kubeup.gce.steps.google import Google, GoogleRefusal, Object, last_part
 from kubeup.gce.steps.site import Site
 from kubeup.rollout import each
 from kubeup.step.call import Call
-from kubeup.step.wait import notice, progress, wait_until
+from kubeup.step.wait import notice, progress
 
 # A balancer's parts are named for its Service's UID, and those that balancers share for the cluster's ID.
 _BALANCER = "a[0-9a-f]{31}"
@@ -79,16 +79,13 @@ def _leftovers(site: Site, tags: set[str], network: str) -> list[list[str]]:
 
 
 def _delete(google: Google, path: str) -> None:
-    def attempt() -> None:
-        try:
-            google.change("DELETE", path)
-        except GoogleRefusal as refusal:
-            if refusal.status != 404:
-                raise
-        else:
-            progress(f"deleted {path}")
-
-    wait_until(attempt, f"the deletion of {path}", 600)
+    try:
+        google.change("DELETE", path)
+    except GoogleRefusal as refusal:
+        if refusal.status != 404:
+            raise
+    else:
+        progress(f"deleted {path}")
 
 
 def _claim(disk: Object) -> str:
