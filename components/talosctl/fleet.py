@@ -34,6 +34,8 @@ class Policy:
     force: bool = False
     stage: bool = False
     config_only: bool = False
+    drain_timeout: float | None = None
+    workers_elsewhere: bool = False  # they are no members, and are replaced rather than upgraded
 
 
 @dataclass
@@ -75,10 +77,17 @@ class Change:
         return self.upgrade or self.apply is not None
 
 
+def _held(member: Member, policy: Policy, running: list[Document]) -> dict[str, str]:
+    """The versions that only `upgrade-k8s` may move. It moves all kubelets or none."""
+    held = machineconfig.component_versions(running)
+    behind = {name for name, _ in held.items() - machineconfig.component_versions(member.config).items()}
+    return {} if policy.workers_elsewhere and behind == {"kubelet"} else held
+
+
 def plan(member: Member, policy: Policy, facts: Facts) -> Change:
     """What the member lacks. Changes nothing, and refuses what it must not be given."""
     running = documents.parse(facts.config)
-    wanted = machineconfig.at_kubernetes(member.config, machineconfig.component_versions(running))
+    wanted = machineconfig.at_kubernetes(member.config, _held(member, policy, running))
     config, old = documents.dump(wanted), documents.settings(running) if running != wanted else {}
     upgrade = not policy.config_only and not releases.delivers(member.installer, facts.talos, facts.schematic)
     if upgrade and (
@@ -181,11 +190,25 @@ class Fleet:
 
         self._wait(joined, "new nodes to join")
 
+    def power_cycle(self, member: Member, cycle: Callable[[], object]) -> None:
+        """Calls `cycle`, which stops and starts the machine, once the cluster can spare it."""
+        self._changes[member.name] = replace(self._plan(member), apply="reboot")
+        self._gate([member])
+        self._drain(member.name)
+        self._gate([member])  # a drain can take long
+        cycle()
+        self._wait(lambda: self._require_back(member), member.name)
+        self._wait(lambda: nodes.uncordon(self.kube, member.name), f"{member.name} to take pods")
+
+    def _drain(self, name: str) -> None:
+        nodes.drain(self.kube, name, self.policy.drain_timeout or self.policy.timeout)
+
     def _upgrade_kubernetes(self, old: str, new: str) -> None:
         self._wait(self.require_healthy, "a healthy cluster, to upgrade Kubernetes")
         progress(f"upgrading Kubernetes from {old} to {new}, one node at a time")
         first, seconds = self._voters[0], self.policy.timeout * (len(self.members) + 1)
-        kubernetes.upgrade(first.node, self.kube.server, first.config, old, new, seconds)
+        kubelets = not self.policy.workers_elsewhere
+        kubernetes.upgrade(first.node, self.kube.server, first.config, old, new, seconds, kubelets=kubelets)
 
     def _roll(self) -> None:
         found = {}
@@ -246,7 +269,7 @@ class Fleet:
         change, name = self._plan(member), member.name
         old_name = change.facts.hostname
         if change.drains:
-            nodes.drain(self.kube, old_name, self.policy.timeout)
+            self._drain(old_name)
         if change.apply == "after upgrade":
             self._restart(member, change, member.node)
             change = self._plan(member)

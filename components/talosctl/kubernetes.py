@@ -72,7 +72,9 @@ def require_api_server(kube: Kube, name: str, node: Node) -> None:
         raise NotYet(f"its API server is not ready (see `talosctl -n {node.address} containers -k`)")
 
 
-def upgrade(node: Node, server: str, config: Sequence[Document], old: str, new: str, seconds: float) -> None:
+def upgrade(
+    node: Node, server: str, config: Sequence[Document], old: str, new: str, seconds: float, *, kubelets: bool
+) -> None:
     """Talos's own procedure: checks, control-plane pods one by one, kubelets, then its built-in manifests.
 
     `config` is a control plane's, and names the image repositories.
@@ -81,6 +83,7 @@ def upgrade(node: Node, server: str, config: Sequence[Document], old: str, new: 
         f"--{name}-image={releases.split_image(i)[0]}" for name, i in machineconfig.images(config).items()
     ]
     options = ["--from", old, "--to", new, "--endpoint", server, "--with-docs=false", "--with-examples=false"]
+    options.append(f"--upgrade-kubelet={kubelets}")
     try:
         node.talosctl("upgrade-k8s", *options, *images, timeout=seconds)
     except (cli.Refused, cli.Unavailable) as error:

@@ -7,7 +7,7 @@ from kubeup.versions import numbers
 # Talos minor version: the lowest and highest Kubernetes minor that it runs.
 KUBERNETES = {8: (26, 31), 9: (27, 32), 10: (28, 33), 11: (29, 34), 12: (30, 35), 13: (31, 36), 14: (32, 37)}
 FORMATS = ("v1.8", "v1.9", "v1.10", "v1.11", "v1.12")
-_NO_EXTENSIONS = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
+NO_EXTENSIONS = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
 _STOCK = "ghcr.io/siderolabs/installer"
 
 
@@ -38,7 +38,7 @@ def mismatches(talos: str, kubernetes: str, config_format: str) -> list[tuple[st
 def installer(talos: str, schematic: str | None, platform: str = "metal") -> str:
     if not schematic and minor(talos) < 14:  # from 1.14, only the Image Factory publishes installers
         return f"{_STOCK}:v{talos}"
-    return f"factory.talos.dev/{platform}-installer/{schematic or _NO_EXTENSIONS}:v{talos}"
+    return f"factory.talos.dev/{platform}-installer/{schematic or NO_EXTENSIONS}:v{talos}"
 
 
 def split_image(image: str) -> tuple[str, str | None]:
@@ -49,7 +49,7 @@ def split_image(image: str) -> tuple[str, str | None]:
 
 def extended(schematic: str | None) -> str | None:
     """The empty schematic and the stock installer give the same system."""
-    return None if schematic == _NO_EXTENSIONS else schematic
+    return None if schematic == NO_EXTENSIONS else schematic
 
 
 def delivers(image: str, talos: str, schematic: str | None) -> bool:

@@ -49,6 +49,11 @@ class Cluster:
             }
             if config.control_plane:
                 self.nodes[name]["metadata"]["labels"]["node-role.kubernetes.io/control-plane"] = ""
+            flag = config.machine["kubelet"].get("extraArgs", {}).get("node-labels", "")
+            self.nodes[name]["metadata"]["labels"] |= dict(
+                pair.split("=") for pair in flag.split(",") if pair
+            )
+        self.nodes[name]["metadata"]["labels"] |= config.machine.get("nodeLabels") or {}
         self.rack.kubelets[name] = machine
         self.nodes[name]["status"] = {
             "addresses": [{"type": "InternalIP", "address": machine.address}],

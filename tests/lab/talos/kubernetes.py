@@ -41,6 +41,7 @@ def server(machine):
                     web.get("/api/v1/namespaces/{namespace}/pods", api.pods),
                     web.get(pod, api.pod),
                     web.post(pod + "/eviction", api.evict),
+                    *machine.routes(),
                 ]
             )
             runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
@@ -143,6 +144,13 @@ class Api:
 
         for name, node in self.cluster.pods.items():
             yield pod("default", name, node, "ReplicaSet")
+        for node in self.cluster.nodes:
+            for spec in machine.static_pods() if (machine := self.cluster.kubelet(node)) else ():
+                own, notes = spec["metadata"], {"kubernetes.io/config.mirror": "1"}
+                name, labels = f"{own['name']}-{node}", own.get("labels", {})
+                yield pod(
+                    own.get("namespace", "default"), name, node, "Node", annotations=notes, labels=labels
+                )
         for machine in self.cluster.running():
             for app in COMPONENTS:
                 notes = {

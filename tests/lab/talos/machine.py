@@ -82,6 +82,13 @@ class Machine:
             return next(matches, None)
         return self.disks.get(install["disk"].removeprefix("/dev/"))
 
+    def static_pods(self):
+        return self.config.machine.get("pods") or []
+
+    def routes(self):
+        """More of the Kubernetes API, for a kind of machine that needs it."""
+        return []
+
     def note(self, event):
         self.rack.note(self, event)
 
@@ -217,7 +224,7 @@ class Machine:
 
         def context():
             ca = self.config.cluster["ca"]
-            names = [*addresses, *self.config.cluster["apiServer"].get("certSANs", [])]
+            names = ["127.0.0.1", *addresses, *self.config.cluster["apiServer"].get("certSANs", [])]
             return tls.server_context(tls.issue("CN=kube-apiserver", names, ca), ca, "http/1.1")
 
         await self.kube_api.serve(addresses, await self.http(), context)
