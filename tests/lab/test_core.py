@@ -6,17 +6,34 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.lab import tools
 from tests.lab.process import eventually
 from tests.lab.web import Response
 
 OWNER = """
 import time
+from tests.lab import gce
 from tests.lab.lab import Lab
 with Lab() as lab:
+    cloud = gce.cloud_of(lab)
+    cloud.add_network("net", "us-central1", "10.0.0.0/24", {})
+    disk = cloud.insert("zones/us-central1-a/disks", {"name": "data"})
+    image = {"sourceImage": "projects/debian-cloud/global/images/family/debian-13"}
+    cloud.insert("zones/us-central1-a/instances", {
+        "name": "vm", "machineType": "e2-small",
+        "disks": [{"initializeParams": image}, {"source": disk["selfLink"], "deviceName": "data"}],
+        "networkInterfaces": [{"subnetwork": "regions/us-central1/subnetworks/net"}],
+    })
+    cloud.vm("vm").run("mkfs.ext4 -q /dev/sdb && mount /dev/sdb /mnt")
     print(lab.dir, lab.start("sleep", "600").process.pid, flush=True)
     time.sleep(600)
 """
+
+
+def loop_devices():
+    return subprocess.check_output(["losetup", "--list"], text=True)
 
 
 def test_the_lab_has_no_route_out_and_none_of_our_environment(lab, monkeypatch):
@@ -32,15 +49,20 @@ def test_a_service_is_reached_by_name_over_trusted_tls(lab):
     assert "service.test" not in Path("/etc/hosts").read_text()
 
 
-def test_a_killed_owner_leaves_no_process_and_no_file(needs_lab):
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_an_ended_owner_leaves_nothing(needs_lab, how):
     with subprocess.Popen(
         [sys.executable, "-c", OWNER], cwd=tools.REPO, stdout=subprocess.PIPE, text=True
     ) as owner:
         folder, sleeper = owner.stdout.readline().split()
-        assert Path("/proc", sleeper).exists()
-        owner.send_signal(signal.SIGKILL)
-    eventually(lambda: not Path(folder).exists())
-    assert not Path("/proc", sleeper).exists()
+        traces = [
+            Path(path) for path in (folder, f"/proc/{sleeper}", *Path(folder, "cgroups").read_text().split())
+        ]
+        assert all(trace.exists() for trace in traces)
+        assert folder in loop_devices()
+        owner.send_signal(how)
+    eventually(lambda: not any(trace.exists() for trace in traces))
+    eventually(lambda: folder not in loop_devices())
 
 
 def test_kill_ends_children_in_other_process_groups(lab):
