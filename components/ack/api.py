@@ -25,9 +25,9 @@ _REUSE_TOKEN_SECONDS = 600
 class Refused(KubeupError):
     """No credentials, or ones that may not do this. Asking again will not help."""
 
-    def __init__(self, text: str, status: int = 0) -> None:
+    def __init__(self, text: str, code: str = "") -> None:
         super().__init__(text)
-        self.status = status
+        self.code = code
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ def _explained(action: str, error: Exception) -> KubeupError:
         )
     status, code = getattr(cause, "status_code", None) or 0, str(getattr(cause, "code", ""))
     text = f"ACK's {action}: {f'{code}: ' if status else ''}{str(getattr(cause, 'message', cause))[:400]}"
-    if 400 <= status < 500 and status not in (409, 429) and not code.startswith("Throttling"):
-        return Refused(f"{text}; check clusterId, nodePoolId, and the RAM permission cs:{action}", status)
+    passing = status in (409, 429) or code.startswith("Throttling") or code == "ErrorClusterState"
+    if 400 <= status < 500 and not passing:
+        return Refused(f"{text}; check clusterId, nodePoolId, and the RAM permission cs:{action}", code)
     return NotYet(text)
 
 

@@ -84,7 +84,7 @@ class HostSettings(Model):
         default=None, description="Let ACK format a data disk for containers, erasing it. Default: false."
     )
     take_over: bool | None = Field(
-        default=None, description="Wipe and attach a node of another cluster or stack. Default: false."
+        default=None, description="Take a node from another stack, or wipe another cluster's. Default: false."
     )
 
 
@@ -141,7 +141,8 @@ class Endpoints(Model):
         default=None, description="The CAs to trust for these services, as PEM. Default: the public ones."
     )
     allow_http: bool = Field(
-        default=False, description="Permit plain HTTP, which exposes tokens and code that runs as root."
+        default=False,
+        description="Get node info by plain HTTP, as attach_node.sh does, and permit http:// URLs here.",
     )
 
 

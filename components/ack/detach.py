@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 from kubeup.ack.fleet import Fleet, side_by_side
 from kubeup.ack.machine import Kubelet, State, Vanished
 from kubeup.ack.roster import Member
-from kubeup.errors import KubeupError
+from kubeup.errors import KubeupError, NotYet
 from kubeup.kube import nodes
-from kubeup.step.wait import DeadlinePassed, progress, wait_until
+from kubeup.step.wait import DeadlinePassed, progress, some, wait_until
 
 if TYPE_CHECKING:
     from kubeup.ack.api import ClusterNode
+
+_IF_IT_RETURNS = "If that machine comes back, stop and disable its kubelet"
 
 
 def _listed(fleet: Fleet, members: list[Member]) -> "dict[str, ClusterNode] | None":
@@ -21,7 +23,7 @@ def _listed(fleet: Fleet, members: list[Member]) -> "dict[str, ClusterNode] | No
     try:
         return fleet.api.nodes([member.instance for member in members])
     except Refused as refusal:
-        if refusal.status != 404 and not fleet.pasted:  # 404: the cluster has been deleted
+        if refusal.code != "ErrorClusterNotFound" and not fleet.pasted:
             raise
         return None
 
@@ -29,6 +31,26 @@ def _listed(fleet: Fleet, members: list[Member]) -> "dict[str, ClusterNode] | No
 def _is_ours(fleet: Fleet, state: State) -> bool:
     """False for a host that another stack holds, or a node that we never adopted."""
     return state.owner == fleet.owner or not (state.owner or state.kubeconfig)
+
+
+def await_removals(fleet: Fleet, members: list[Member]) -> None:
+    """ACK goes on with a removal that an interrupted run asked for, even if the host is wanted again."""
+    names = {member.instance: member.name for member in members}
+
+    def none_is_running() -> None:
+        with suppress(Refused):
+            removing = [
+                names[node.instance] for node in fleet.api.nodes(list(names)).values() if node.removing
+            ]
+            if removing:
+                raise NotYet(f"{some(removing)}; a disruption budget may hold it (see `kubectl get pdb -A`)")
+
+    if members:
+        from kubeup.ack.api import Refused
+
+        wait_until(
+            none_is_running, "ACK to finish an earlier removal", fleet.config.drain_timeout, interval=2
+        )
 
 
 def still_to_detach(fleet: Fleet, members: list[Member]) -> list[Member]:
@@ -77,7 +99,7 @@ def detach(fleet: Fleet, members: list[Member]) -> list[str]:
                     machine.run("halt")
                     return machine.look()
             except Vanished as error:
-                notes.append(f"{error}. If that machine comes back, stop and disable its kubelet")
+                notes.append(f"{error}. {_IF_IT_RETURNS}")
                 return None
             return state
 
@@ -92,11 +114,14 @@ def detach(fleet: Fleet, members: list[Member]) -> list[str]:
     def clean(member: Member) -> None:
         state, by_hand = states[member], listed is None and member in attached
         if state and (fleet.stamped(member, state) or not state.owner):
-            with fleet.machine(member.name, member.login) as machine:
-                if state.kubeconfig and member.instance not in (listed or {}) and fleet.config.drain:
-                    by_hand = _drain_itself(fleet, Kubelet(machine), member.name)
-                machine.run("clean")
-            progress(f"{member.name}: detached")
+            try:
+                with fleet.machine(member.name, member.login) as machine:
+                    if state.kubeconfig and member.instance not in (listed or {}) and fleet.config.drain:
+                        by_hand = _drain_itself(fleet, Kubelet(machine), member.name)
+                    machine.run("clean")
+                progress(f"{member.name}: detached")
+            except Vanished as error:
+                notes.append(f"{error}. {_IF_IT_RETURNS}")
         if by_hand:
             notes.append(
                 f"{member.name}: left to do in the ACK console: under Nodes, remove {member.instance} from "
@@ -104,6 +129,4 @@ def detach(fleet: Fleet, members: list[Member]) -> list[str]:
             )
 
     side_by_side(clean, ours)
-    for note in sorted(notes):
-        progress(note)
     return sorted(notes)

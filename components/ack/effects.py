@@ -87,7 +87,7 @@ def effects(old: AckConfig | None, new: AckConfig) -> list[Effect]:
             Effect("all hosts", "checked; labels are restored, and a host that left is attached again")
         )
     if new.endpoints.allow_http and not (old and old.endpoints.allow_http):
-        found.append(Effect("endpoints", "tokens and the vendor's package may travel over plain HTTP"))
+        found.append(Effect("endpoints", "tokens travel over plain HTTP"))
     return found
 
 

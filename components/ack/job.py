@@ -52,7 +52,7 @@ def variables(config: AckConfig, host: Host, flags: Flags) -> dict[str, str]:
     """All that is known before the host is asked; the script adds the rest."""
     region, endpoints = config.region, config.endpoints
     scheme = "http" if endpoints.allow_http else "https"
-    packages = endpoints.packages or f"{scheme}://aliacs-k8s-{region}.oss-{region}-internal.aliyuncs.com"
+    packages = endpoints.packages or f"https://aliacs-k8s-{region}.oss-{region}-internal.aliyuncs.com"
     beta = host.environment.get("BETA_VERSION") or flags["--beta-version"]
     found = {
         "CLOUD_TYPE": "public",

@@ -3,7 +3,7 @@
 import time
 
 from kubeup.ack import script
-from kubeup.ack.detach import detach
+from kubeup.ack.detach import await_removals, detach
 from kubeup.ack.enrol import refuse_rejoin
 from kubeup.ack.fleet import Fleet, side_by_side
 from kubeup.ack.machine import Kubelet, Machine, State
@@ -17,6 +17,7 @@ from kubeup.step.wait import DeadlinePassed, progress, wait_until
 # Lists the labels that are ours to remove.
 LABELS_ANNOTATION = "kubeup.io/labels"
 _MOST_STARTS = 3
+_TOKEN_MAY_HAVE_EXPIRED = ("GetNodeInfoFailed", "CallbackFail")
 _REPORTING_SECONDS = 120  # for the host to end a job that is past its deadline
 
 
@@ -46,9 +47,11 @@ def _until_idle(fleet: Fleet, machine: Machine, state: State) -> State:
     return state
 
 
-def _is_registered(fleet: Fleet, machine: Machine) -> bool:
-    seconds = fleet.config.connect_timeout
-    return wait_until(Kubelet(machine).node, f"the node of {machine.name}", seconds) is not None
+def _node(fleet: Fleet, machine: Machine) -> Object | None:
+    try:
+        return wait_until(Kubelet(machine).node, machine.name, fleet.config.ready_timeout, interval=3)
+    except (DeadlinePassed, ApiRefusal) as error:
+        raise _failure(machine, "ready", "NodeNotReady", str(error)) from None
 
 
 def _install(fleet: Fleet, member: Member, machine: Machine) -> State:
@@ -59,11 +62,11 @@ def _install(fleet: Fleet, member: Member, machine: Machine) -> State:
         state = _until_idle(fleet, machine, state)
         if state.code:
             # A job that failed unwatched may be old, and its token stale. Only an install is not retried.
-            is_news = state.stage == "install" or (watched and state.code != "GetNodeInfoFailed")
+            is_news = state.stage == "install" or (watched and state.code not in _TOKEN_MAY_HAVE_EXPIRED)
             if starts or is_news:
                 machine.run("acknowledge")
                 raise _failure(machine, state.stage, state.code, state.message)
-        elif fleet.joined(member, state) and (state.stage or _is_registered(fleet, machine)):
+        elif fleet.joined(member, state) and (state.stage or _node(fleet, machine)):
             return state  # a node that has just joined may need a moment to register
         if (starts := starts + 1) > _MOST_STARTS:
             raise _failure(
@@ -103,11 +106,13 @@ def _ready_and_labelled(fleet: Fleet, machine: Machine) -> str:
 def join(fleet: Fleet, members: list[Member], revive: bool) -> dict[str, str]:
     """Returns each host's node name."""
     node_names: dict[str, str] = {}
+    serving: dict[str, bool] = {}  # of those that must rejoin
 
     def converge(member: Member) -> None:
         with fleet.machine(member.name, member.login) as machine:
             state = _install(fleet, member, machine)
             if fleet.joined_otherwise(member, state):
+                serving[member.name] = nodes.is_ready(_node(fleet, machine))
                 return
             if revive:
                 machine.run("revive")
@@ -115,8 +120,10 @@ def join(fleet: Fleet, members: list[Member], revive: bool) -> dict[str, str]:
             machine.run("acknowledge")
             progress(f"{member.name}: Ready")
 
+    await_removals(fleet, members)
     side_by_side(converge, members)
-    outdated = [member for member in members if member.name not in node_names]
+    # Those that are down already go first, so that no healthy node is drained beside them.
+    outdated = sorted((member for member in members if member.name in serving), key=lambda m: serving[m.name])
     if outdated and not fleet.config.allow_rejoin:
         raise refuse_rejoin([member.name for member in outdated])
     for wave in waves([], outdated, fleet.config.max_unavailable):

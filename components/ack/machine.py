@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -17,7 +18,7 @@ from kubeup.kube import nodes
 from kubeup.kube.client import ApiBusy, ApiRefusal, ApiUnreachable, Kube, Object
 from kubeup.step.wait import DeadlinePassed, wait_until
 
-_ANSWER = "--- answer ---\n"  # a login script may print before it
+_RESPONSE = re.compile(r"HTTP/1\.[01] (?P<status>\d{3}).*?\r\n\r\n(?P<body>.*)", re.DOTALL)
 _COMMAND_SECONDS = 420  # `clean` may have to wait for containers to stop
 
 
@@ -118,15 +119,20 @@ class Kubelet(Kube):
         query = f"?{urlencode(options['params'])}" if "params" in options else ""
         body = json.dumps(options["json"]).encode() if "json" in options else b""
         reply = self._machine.call("kube", method, path + query, stdin=body)
-        if reply.status:
-            cause = reply.stderr.strip()[-300:] or "its kubeconfig is not a node's"
-            raise ApiUnreachable(f"kubelet cannot reach the API server: {cause}")
-        text, _, status = reply.stdout.rpartition(_ANSWER)[2].rpartition("\n")
-        if not status.startswith("2"):
-            refusal = ApiBusy if status == "429" or status.startswith("5") else ApiRefusal
-            raise refusal(int(status), f"the API server answers {status}: {' '.join(text.split())[:300]}")
+        found = _RESPONSE.search(reply.stdout)  # a login script may print before it
+        if not found:
+            cause = reply.stderr.strip().rpartition("\n")[2][-300:] or "no answer"
+            raise ApiUnreachable(f"the API server cannot be reached with kubelet's credentials: {cause}")
+        status, text = int(found["status"]), found["body"]
+        if status >= 300:
+            refusal = ApiBusy if status == 429 or status >= 500 else ApiRefusal
+            raise refusal(status, f"the API server answers {status}: {' '.join(text.split())[:300]}")
         response = requests.Response()
-        response.status_code, response.raw = int(status), io.BytesIO(text.encode())
+        response.status_code, response.raw = status, io.BytesIO(text.encode())
+        try:
+            response.json()
+        except ValueError:
+            raise ApiUnreachable("the API server's answer was cut short") from None
         return response
 
     def node(self) -> Object | None:

@@ -81,8 +81,6 @@ class AckNodes(pulumi.ComponentResource):
         )
 
         def described(result: dict[str, Any]) -> dict[str, Any]:
-            for note in [] if pulumi.runtime.is_dry_run() else result["notes"]:
-                pulumi.log.warn(note, self)
             return {
                 host: {
                     "address": logins[host].address,

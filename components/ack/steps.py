@@ -9,6 +9,7 @@ from kubeup.ack.inputs import config_of
 from kubeup.ack.join import join
 from kubeup.ack.roster import Roster, pack, unpack
 from kubeup.step.call import Call
+from kubeup.step.wait import notice
 
 
 def _saved_roster(call: Call) -> Roster:
@@ -23,7 +24,7 @@ def enrol_hosts(call: Call) -> dict[str, Any]:
 def detach_hosts(call: Call) -> None:
     roster = _saved_roster(call)
     fleet = Fleet(config_of(call), roster.owner)
-    detach(fleet, roster.members + still_to_detach(fleet, roster.leaving))
+    notice(detach(fleet, roster.members + still_to_detach(fleet, roster.leaving)))
 
 
 def converge(call: Call) -> dict[str, Any]:
@@ -40,8 +41,5 @@ def converge(call: Call) -> dict[str, Any]:
     for member in pending:
         name = member.name
         settled[name] = {"revision": member.revision, "instanceId": member.instance, "node": node_names[name]}
-    return {
-        "nodes": pack(settled),
-        "reconcile": config.reconcile,
-        "notes": detach(fleet, roster.leaving)[:20],
-    }
+    notice(detach(fleet, roster.leaving))
+    return {"nodes": pack(settled), "reconcile": config.reconcile}

@@ -31,7 +31,8 @@ TAINT = {"taints": ["a:NoSchedule"]}
         (
             config({"hostKey": OTHER_KEY}),
             [
-                "host app: new host key; if it is another machine, that one is attached and the old one detached"
+                "host app: new host key; if it is another machine, "
+                "that one is attached and the old one detached"
             ],
         ),
         (

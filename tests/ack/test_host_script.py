@@ -4,13 +4,16 @@ import hashlib
 import json
 import re
 import tarfile
+from base64 import b64encode
 from datetime import datetime, timedelta
 
 import pytest
 
 from kubeup import pki
 from kubeup.ack.fleet import Fleet
+from kubeup.ack.machine import Kubelet
 from kubeup.ack.roster import Login
+from kubeup.errors import NotYet
 from tests.ack import samples
 from tests.lab.ack import cluster
 from tests.lab.ack.cloud import METADATA_URL, POOL_FLAGS, Cloud, package, page, slowly, truncated, xml_error
@@ -141,7 +144,8 @@ def test_the_vendors_script_gets_what_attach_node_gives_it(cloud):
     assert trace == ["getNodeInfo", "getKubeVersion", "cleanupEnv", "startAttachNode"]
     assert re.fullmatch(
         rf"\n\[ACK-NODE-INIT-ARGS\] \[[^]]+\] \[{POOL_FLAGS} --new .*\]\n"
-        rf"\n\[ACK-NODE-INIT\] \[{samples.CLUSTER}\] \[{host.instance}\] \[elapsed_time:\d+\] \[exit_code:0\] \[[^]]+\] "
+        rf"\n\[ACK-NODE-INIT\] \[{samples.CLUSTER}\] \[{host.instance}\] \[elapsed_time:\d+\] "
+        r"\[exit_code:0\] \[[^]]+\] "
         r"\[addition_info:imageId:\S+,os:AliyunOS,kubeVersion:1.30.1-aliyun.1,runtime:containerd,runtimeVersion:1.6.36,"
         r"region:cn-hangzhou,instanceType:ecs.g7.large,cpu:4,memory:16Gi,\] \[succeed to execute\]\n",
         host.read("/lab/console"),
@@ -178,6 +182,7 @@ def test_each_operating_system_and_architecture(cloud):
     [
         ("OSNotCompatible", SWAP_ON | {"/etc/os-release": 'NAME="CentOS Stream"'}),
         ("ArchNotCompatible", {"/lab/machine": "riscv64"}),
+        ("ControlPlaneHost", {"/etc/kubernetes/manifests/kube-apiserver.yaml": ""}),
         ("NodeOfAnotherCluster", foreign_node()),
         ("NodeOfAnotherCluster", {"/etc/kubernetes/kubelet.conf": "unreadable"}),
         ("NodeOfAnotherCluster", {"/lab/running/k3s": ""}),
@@ -266,7 +271,9 @@ def test_a_job_without_a_token_or_cut_short(cloud):
 
 def test_services_are_verified_and_the_package_can_be_pinned(cloud):
     attach = Attach(cloud)
-    attach.fails_untouched("GetNodeInfoFailed", endpoints={"ca": cloud.cluster.ca})
+    assert (
+        "allowHttp" in attach.fails_untouched("GetNodeInfoFailed", endpoints={"ca": cloud.cluster.ca}).message
+    )
     attach.fails_untouched("FailedDownloadPackage", packageSha256="0" * 64)
     attach.start(clusterCa=cloud.lab.ca_file.read_text())
     eventually(lambda: "certificate" in attach.host.run("cat /run/kubeup-ack/why").stdout, "a refusal")
@@ -414,7 +421,9 @@ def test_a_rerun_resumes_at_the_callback_and_then_does_nothing(cloud):
     attach = Attach(cloud)
     assert attach.run().code == "CallbackFail"
     cloud.mend()
-    host = attach.succeeds()
+    installed_with = attach.machine.look().settings
+    host = attach.succeeds({"taints": ["too:NoSchedule"]})
+    assert attach.machine.look().settings == installed_with
     files = host.files()
     attach.succeeds()
     assert (host.installs, cloud.requests["callback", host.address], host.files()) == (1, 2, files)
@@ -429,6 +438,23 @@ def test_a_node_that_attach_node_joined_is_adopted(cloud):
     attach.fails_untouched("NodeStateUnknown")
     cloud.mend()
     assert attach.succeeds().installs == 0
+
+
+def test_a_kubelet_talks_only_to_the_server_that_its_ca_names(cloud):
+    attach = Attach(cloud)
+    host = attach.succeeds()
+    kubeconfig, kubelet = host.read("/etc/kubernetes/kubelet.conf"), Kubelet(attach.machine)
+    host.write("/etc/kubernetes/kubelet.conf", kubeconfig.replace(cluster.ADDRESS, cluster.NAME))
+    assert kubelet.node()["metadata"]["name"] == cloud.cluster.name_of(host)
+    host.write("/etc/hosts", f"{cluster.ADDRESS} impostor\n")
+    other_ca = b64encode(cloud.lab.ca_file.read_bytes()).decode()
+    for wrong in (
+        kubeconfig.replace(cluster.ADDRESS, "impostor"),
+        re.sub("data: .*", f"data: {other_ca}", kubeconfig),
+    ):
+        host.write("/etc/kubernetes/kubelet.conf", wrong)
+        with pytest.raises(NotYet, match="verify failed"):
+            kubelet.node()
 
 
 def test_our_node_of_another_cluster_and_a_copy_of_its_disk_are_refused(cloud):

@@ -1,4 +1,4 @@
-"""The arguments and variables that the vendor's script gets, as far as they are known before a host is asked."""
+"""The vendor script's arguments and variables, as far as they are known before a host is asked."""
 
 import pytest
 
@@ -75,6 +75,11 @@ def test_a_hosts_settings_replace_the_commands():
 
 def test_beta_version_in_the_environment_beats_the_flag():
     assert given("--beta-version a", {"environment": {"BETA_VERSION": "b"}})[1]["BETA_PATH"] == "/b"
+
+
+def test_allowing_http_leaves_the_package_on_https():
+    found = given("", endpoints={"allowHttp": True})[1]
+    assert found == DEFAULTS | {"OPENAPI": "http://cs-anony-vpc.cn-hangzhou.aliyuncs.com"}
 
 
 def test_private_cloud():

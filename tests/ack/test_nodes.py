@@ -86,10 +86,7 @@ def test_a_pasted_command_needs_no_credentials(lab, cloud):
     kept.cut_network()  # a new token is no reason to contact it
     cloud.cluster.pods["web"] = cloud.cluster.name_of(old)
     lab.set_secret("attachCommand", cloud.attach_command())
-    assert (
-        f"warning: {old.name}: left to do in the ACK console: under Nodes, remove {old.instance}"
-        in lab.up().output
-    )
+    assert f"{old.name}: left to do in the ACK console: under Nodes, remove {old.instance}" in lab.up().output
     assert cloud.cluster.pods == {}
     assert is_clean(old)
     kept.mend_network()

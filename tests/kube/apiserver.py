@@ -20,7 +20,7 @@ class LabKube(Kube):
 
 
 class ApiServer:
-    def __init__(self, lab, version=tools.KUBERNETES_VERSIONS[0]):
+    def __init__(self, lab, version=tools.KUBERNETES_VERSIONS[0], flags=()):
         self.lab, self.version, self.ca = lab, version, pki.new_ca("kubernetes")
         address, programs, keys = "192.0.2.200", tools.kubernetes(version), lab.dir / "pki"
         self.url = f"https://{address}:6443"
@@ -40,6 +40,7 @@ class ApiServer:
             "--etcd-servers=http://localhost:2379",
             f"--advertise-address={address}",
             "--service-cluster-ip-range=10.96.0.0/16",
+            *flags,
             "--authorization-mode=RBAC",
             "--allow-privileged",
             f"--client-ca-file={keys}/ca.crt",

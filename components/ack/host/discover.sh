@@ -128,10 +128,17 @@ ask_node_info() {
   [[ -n ${INFO[token]} ]] || because 'the answer holds no token'
 }
 
+node_info_advice() {
+  if [[ $OPENAPI == https:* && $(why) =~ ^curl:\ \((7|28|35|51|60)\) ]]; then
+    echo 'check the network, or set endpoints.allowHttp: true if it serves no HTTPS'
+  else
+    echo "has the attach command's token expired?"
+  fi
+}
+
 fetch_node_info() {
   if [[ -n $OPENAPI_TOKEN ]]; then
-    retry 10 3 ask_node_info ||
-      fail GetNodeInfoFailed "$OPENAPI gave no node info ($(why)); has the attach command's token expired?"
+    retry 10 3 ask_node_info || fail GetNodeInfoFailed "$OPENAPI gave no node info ($(why)); $(node_info_advice)"
     keep_secret "${INFO[callback_url]#*://}"
     keep_secret "${INFO[token]#*.}"
     export CALLBACK_URL=${INFO[callback_url]} CLUSTER_DNS=${INFO[cluster_dns]}
@@ -146,7 +153,7 @@ fetch_node_info() {
   fi
   [[ -n $TOKEN ]] || fail WorkerTokenEmpty 'neither the attach command nor the node info has a bootstrap token'
   [[ -n $CLUSTER_DNS ]] || fail WorkerClusterDnsEmpty 'neither the attach command nor the node info has a cluster DNS address'
-  [[ $ENDPOINT =~ ^(https://)?(\[[[:xdigit:]:]+\]|[[:alnum:].-]+)(:([0-9]+))?/?$ ]] ||
+  [[ $ENDPOINT =~ $SERVER_PATTERN ]] ||
     fail WorkerEndpointInvalid "the API server's address is '$ENDPOINT', not HOST or HOST:PORT"
   export APISERVER_LB=${BASH_REMATCH[2]}
   API_SERVER=https://$APISERVER_LB:${BASH_REMATCH[4]:-6443}

@@ -14,36 +14,35 @@ kubelet_credential() {
   if [[ -n $data ]]; then base64 -d <<< "$data"; else cat "$(kubelet_setting "$1")"; fi
 }
 
-# kube METHOD PATH: prints a marker, the answer, and its status on the last line.
-# A body is read from standard input.
+# kube METHOD PATH: prints the API server's HTTP response. A JSON body is read from standard input.
+# Not curl: on CentOS 7 and its kin it is built on NSS, which cannot load a kubelet's EC key.
 kube() (
-  local name files body=()
+  local files path host port check=-verify_hostname type=application/json
   files=$(mktemp -d "$RUNTIME_DIR/kube.XXXXXX")
   # shellcheck disable=SC2064
   trap "rm -rf $files" EXIT
+  cat > "$files/body"
   kubelet_credential certificate-authority > "$files/ca" &&
     kubelet_credential client-certificate > "$files/cert" &&
     kubelet_credential client-key > "$files/key" || exit
   [[ $(openssl x509 -in "$files/cert" -noout -subject) =~ system:node:([[:alnum:].-]+) ]] || exit
-  name=${BASH_REMATCH[1]}
-  case $1 in
-    PATCH) body=(-H 'Content-Type: application/merge-patch+json' --data-binary @-) ;;
-    POST) body=(-H 'Content-Type: application/json' --data-binary @-) ;;
-  esac
-  echo '--- answer ---'
-  curl -q --silent --show-error --globoff --connect-timeout 5 --max-time 30 --write-out '\n%{http_code}' \
-    --cacert "$files/ca" --cert "$files/cert" --key "$files/key" -X "$1" "${body[@]}" \
-    "$(kubelet_setting server)${2//NODE/$name}"
+  path=${2//NODE/${BASH_REMATCH[1]}}
+  [[ $(kubelet_setting server) =~ $SERVER_PATTERN ]] || exit
+  host=${BASH_REMATCH[2]} port=${BASH_REMATCH[4]:-443}
+  [[ ! $host =~ ^([0-9.]+|\[.*)$ ]] || check=-verify_ip
+  [[ $1 != PATCH ]] || type=application/merge-patch+json
+  printf '%s\r\n' "$1 $path HTTP/1.0" "Host: $host:$port" "Content-Type: $type" \
+    "Content-Length: $(wc -c < "$files/body")" '' | cat - "$files/body" |
+    timeout 30 openssl s_client -quiet -connect "$host:$port" -servername "${host//[][]/}" \
+      -CAfile "$files/ca" -verify_return_error "$check" "${host//[][]/}" -cert "$files/cert" -key "$files/key" || true
 )
 
 # Sets NODE to ready, registered or absent. Fails if the API server does not say.
 ask_node() {
-  local answer
-  answer=$(kube GET /api/v1/nodes/NODE | tr -d ' \n') || return
-  case $answer in
-    *'"type":"Ready","status":"True"'*200) NODE=ready ;;
-    *200) NODE=registered ;;
-    *401 | *404) NODE=absent ;;
+  case $(kube GET /api/v1/nodes/NODE < /dev/null 2> /dev/null | tr -d ' \r\n') in
+    HTTP/1.?200*'"type":"Ready","status":"True"'*) NODE=ready ;;
+    HTTP/1.?200*) NODE=registered ;;
+    HTTP/1.?40[14]*) NODE=absent ;;
     *) return 1 ;;
   esac
 }
@@ -73,7 +72,9 @@ refuse_unless_taking_over() {
 find_progress() {
   local phase unit
   phase=$(recorded phase) PROGRESS=none NODE='' UNFINISHED=''
-  if [[ -n $phase && $(recorded cluster) != "${JOB[cluster]}" ]]; then
+  if [[ -e /etc/kubernetes/manifests/kube-apiserver.yaml ]]; then
+    fail ControlPlaneHost 'the host runs a control plane, which a detach would destroy; remove it from the stack'
+  elif [[ -n $phase && $(recorded cluster) != "${JOB[cluster]}" ]]; then
     refuse_unless_taking_over "the host is a node of cluster $(recorded cluster)"
   elif [[ -n $phase && $(recorded instance) != "$INSTANCE_ID" ]]; then
     refuse_unless_taking_over "the host's disk is that of node $(recorded instance)"

@@ -6,6 +6,7 @@ LOCK=$RUNTIME_DIR/lock
 STATE_DIR=/var/lib/kubeup-ack
 DEPLOY_DIR=/root/ack-deploy
 PARTIAL_DIR=/root/ack-deploy.partial
+SERVER_PATTERN='^(https://)?(\[[[:xdigit:]:]+\]|[[:alnum:].-]+)(:([0-9]+))?/?$' # 2 is the host, 4 the port.
 
 declare -A JOB
 ARGS=()
@@ -26,9 +27,13 @@ load_job() {
 
 # record PHASE: installing, installed or joined. It must survive a power cut.
 record() {
+  local pool=${JOB[pool]} settings=${JOB[settings]}
+  if [[ $1 != installing && -e $STATE_DIR/state ]]; then # A resumed job's may differ from the install's.
+    pool=$(recorded pool) settings=$(recorded settings)
+  fi
   mkdir -p "$STATE_DIR"
-  printf '%s\n' "phase=$1" "owner=${JOB[owner]}" "cluster=${JOB[cluster]}" "pool=${JOB[pool]}" \
-    "instance=$INSTANCE_ID" "settings=${JOB[settings]}" |
+  printf '%s\n' "phase=$1" "owner=${JOB[owner]}" "cluster=${JOB[cluster]}" "pool=$pool" \
+    "instance=$INSTANCE_ID" "settings=$settings" |
     dd of="$STATE_DIR/state.part" conv=fsync status=none
   mv "$STATE_DIR"/state{.part,}
 }

@@ -76,12 +76,12 @@ class OpenApi:
 
         def locked(request):
             with self._lock:
-                self._advance()
+                self.advance()
                 return answer(request, found)
 
         return self._cloud.through(action, request, locked)
 
-    def _advance(self):
+    def advance(self):
         """A removal runs for a while, and for as long as a disruption budget holds its drain."""
         cluster = self._cloud.cluster
         for removal in (removal for removal in self.removals.values() if removal.state == "running"):
