@@ -12,6 +12,7 @@ from datetime import timedelta
 
 from kubeup import pki
 from tests.lab.authority import Authority
+from tests.lab.merge_patch import merge
 from tests.lab.web import Response, Server
 
 ADDRESS, NAME = "198.51.100.22", "apiserver.cn-hangzhou.cs.aliyuncs.com"
@@ -62,16 +63,6 @@ users:
 
 def _status(code, message):
     return Response({"kind": "Status", "message": message, "code": code}, code)
-
-
-def _merge(target, patch):
-    for key, value in patch.items():
-        if value is None:
-            target.pop(key, None)
-        elif isinstance(value, dict):
-            _merge(target.setdefault(key, {}), value)
-        else:
-            target[key] = value
 
 
 class Cluster:
@@ -171,7 +162,7 @@ class Cluster:
                 return _status(415, "the body of the request was in an unknown format")
             if "taints" in request.json().get("spec", {}):
                 return _status(403, f'node "{name}" is not allowed to modify taints')
-            _merge(self.nodes[name], request.json())
+            merge(self.nodes[name], request.json())
         ready = str(self.is_ready(self.hosts[name]))
         status = {
             "conditions": [{"type": "MemoryPressure", "status": "False"}, {"type": "Ready", "status": ready}],
