@@ -61,6 +61,7 @@ class Cluster:
                 "kubeletVersion": config.image("kubelet").rpartition(":")[2],
                 "osImage": f"Talos (v{machine.version})",
                 "bootID": machine.boot_id,
+                "containerRuntimeVersion": "containerd://2.1.6",
             },
         }
 
