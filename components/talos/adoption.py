@@ -214,7 +214,7 @@ def adopt(folder: Path, root: Path, addresses: Sequence[str]) -> Adoption:
 def _subtract_patches(settings: dict[str, Any], config: TalosConfig, running: dict[str, Facts]) -> None:
     """Lists add up, so a node must not repeat what the patch files give it."""
     for name, node in settings["nodes"].items():
-        texts = render.patch_texts(config)[node["role"]].values()
+        texts = [text for _, text in render.patch_texts(config)[node["role"]]]
         patched = {
             path: value for text in texts for path, value in documents.settings(documents.parse(text)).items()
         }

@@ -56,6 +56,13 @@ class TalosCluster(pulumi.ComponentResource):
             secret_result=True,
             opts=after(made),
         )
+        edits = Step(
+            f"{name}-edits",
+            f"{_STEPS}:count_edits",
+            secrets={"digest": inputs.digest(config)},
+            remember=True,
+            opts=after(machines),
+        )
         converged = Step(
             f"{name}-converge",
             f"{_STEPS}:converge",
@@ -64,6 +71,7 @@ class TalosCluster(pulumi.ComponentResource):
                 "keys": keys,
                 "templates": templates.result,
                 "machines": machines.result,
+                "edits": edits.result,
                 "patches": render.patch_texts(config),
             },
             remember=True,

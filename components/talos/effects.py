@@ -35,7 +35,7 @@ def _changes(old: TalosConfig, before: TalosNode, new: TalosConfig, node: TalosN
         yield f"drained and renamed from {before.hostname}"
     if before.address != node.address:
         yield f"moved from {before.address} to {node.address}"
-    if paths or new_image or old.config_format != new.config_format:
+    if paths or (new_image and not upgrades) or old.config_format != new.config_format:
         may = ", reboot if a secret patch needs it" if "secret patches" in paths else " live"
         yield "config applied" + (", reboot" if reboots and not upgrades else "" if upgrades else may)
     if upgrades:

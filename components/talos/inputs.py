@@ -1,10 +1,12 @@
 """What each step is given, from a config. A maintenanceAddress may be an Output, and is passed through."""
 
+import hashlib
+import json
 from typing import Any
 
 from kubeup.talos.config import TalosConfig
 from kubeup.talos.patches import Patch
-from kubeup.talos.render import chosen_endpoint
+from kubeup.talos.render import chosen_endpoint, patch_texts
 from kubeup.talos.settings import TalosNode
 
 _PATCHES = {"patches", "control_plane_patches", "worker_patches"}
@@ -69,3 +71,9 @@ def converge(config: TalosConfig) -> dict[str, Any]:
         "controlPlanePatches": shown(config.control_plane_patches),
         "workerPatches": shown(config.worker_patches),
     }
+
+
+def digest(config: TalosConfig) -> str:
+    """Of all that `converge` is given from the config, secret patches included."""
+    text = json.dumps([converge(config), patch_texts(config)], sort_keys=True, default=lambda _: "an Output")
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -15,17 +15,17 @@ from kubeup.talosctl.node import api_url
 # Names the stack that last configured a machine. `destroy` leaves alone those that another has adopted.
 OWNER = "kubeup.io/owner"
 
-PatchTexts = Mapping[str, Mapping[str, str]]  # by role or `nodes.NAME`, then by key, in order
+PatchTexts = Mapping[str, Sequence[tuple[str, str]]]  # key and text in order, by role or `nodes.NAME`
 
 
-def patch_texts(config: TalosConfig) -> dict[str, dict[str, str]]:
+def patch_texts(config: TalosConfig) -> PatchTexts:
     """Without secrets that cannot be decrypted here."""
     layers = {role: config.role_patches(role) for role in map(str, machineconfig.ROLES)}
     for name, node in config.nodes.items():
         if node.patches:
             layers[f"nodes.{name}"] = {f"nodes.{name}.patches[{i}]": p for i, p in enumerate(node.patches)}
     return {
-        layer: {k: text for k, p in patches.items() if (text := p.text) and documents.parse(text)}
+        layer: [(k, text) for k, p in patches.items() if (text := p.text) and documents.parse(text)]
         for layer, patches in layers.items()
     }
 
@@ -83,7 +83,7 @@ class Renderer:
         self._base = base
 
     def _layer(self, layer: str) -> list[tuple[str, str]]:
-        return list(self._patches.get(layer, {}).items())
+        return list(self._patches.get(layer, []))
 
     def patch_keys(self, name: str) -> list[str]:
         return [

@@ -43,6 +43,11 @@ def templates(call: Call) -> dict[str, Any]:
     }
 
 
+def count_edits(call: Call) -> dict[str, Any]:
+    """Pulumi forgets a failed update, so undoing the edit would look like no change, and undo nothing."""
+    return {"edits": (call.previous or {}).get("edits", 0) + 1}
+
+
 def record_machines(call: Call) -> dict[str, Any]:
     from kubeup.talos import inventory
     from kubeup.talosctl.node import api_url
@@ -53,7 +58,7 @@ def record_machines(call: Call) -> dict[str, Any]:
     candidates = [api_url(entry.address) for entry in declared if entry.control_plane]
     default = previous["endpoint"] if previous.get("endpoint") in candidates else candidates[0]
     owner = previous.get("owner") or call.settings["owner"]
-    return found | {"endpoint": call.settings["endpoint"] or default, "owner": owner}
+    return found | {"endpoint": call.settings["endpoint"] or default, "owner": owner} | count_edits(call)
 
 
 def reset_machines(call: Call) -> None:
@@ -89,11 +94,11 @@ def converge(call: Call) -> dict[str, Any]:
     from kubeup.talos import inventory
     from kubeup.talos.converge import converge
 
-    wanted, former = desired(call), call.secrets["machines"]["former"]
-    done = call.previous and call.previous["removed"] == _digest(former)
-    converge(wanted, [] if done else inventory.entries(former), call.previous)
+    wanted, machines = desired(call), call.secrets["machines"]
+    removed = call.previous and call.previous["machines"] == machines["edits"]
+    converge(wanted, [] if removed else inventory.entries(machines["former"]), call.previous)
     hostnames = [entry.hostname for entry in wanted.declared]
-    return {"hostnames": hostnames, "kubernetes": wanted.config.kubernetes, "removed": _digest(former)}
+    return {"hostnames": hostnames, "kubernetes": wanted.config.kubernetes, "machines": machines["edits"]}
 
 
 def credentials(call: Call) -> dict[str, Any]:

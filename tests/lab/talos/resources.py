@@ -154,6 +154,12 @@ def hostname(machine):
     yield "hostname", {"hostname": name, "domainname": domain}
 
 
+@kind("HardwareAddresses.net.talos.dev", "network")
+def first_mac(machine):
+    name, mac = next(iter(machine.macs.items()))
+    yield "first", {"name": name, "hardwareAddr": mac}
+
+
 @kind("ResolverStatuses.net.talos.dev", "network", "resolvers")
 def resolvers(machine):
     leased = [str(ipaddress.ip_interface(machine.lease).network[53])]

@@ -1,0 +1,13 @@
+import pytest
+
+from kubeup.talos import inventory
+from tests.talos.site import Site
+
+
+@pytest.fixture
+def site(monkeypatch):
+    """Waits have long deadlines, but a silent machine counts as dead after a second."""
+    monkeypatch.setattr(inventory, "patience", lambda timeout: 1)
+    new = Site()
+    with new.rack:
+        yield new

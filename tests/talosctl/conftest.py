@@ -1,0 +1,3 @@
+from tests.talos.conftest import site
+
+__all__ = ["site"]
