@@ -77,7 +77,6 @@ class Base:
     def copy(self, paths: Iterable[Path]) -> None:
         """Copies the base's version of these files and folders. Only these: the repository may be huge."""
         wanted = {found for path in paths for found in (path, Path(os.path.realpath(path)))} - self._copied
-        wanted -= {self._top, *self._top.parents}
         self._copied |= wanted
         if held := wanted & self._held:
             files = [file for file in self.files if file in held or held.intersection(file.parents)]

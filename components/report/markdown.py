@@ -78,7 +78,7 @@ def _top(report: Report, most: int) -> Iterator[str]:
             + prose(f"{hazard.subject}: {hazard.text}")
             for stack, hazard in found
         ]
-        kept, rest = _first(lines, max(most, 20))
+        kept, rest = _first(lines, max(most, 10))
         yield "\n".join(["> [!CAUTION]", *(f"> - {line}" for line in kept + rest)])
     yield from map(prose, filter(None, [wording.how_to_allow(report), *report.notes]))
 

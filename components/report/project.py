@@ -1,5 +1,6 @@
 """A project's stack files, now and at the base, and which of them a change can affect."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -59,6 +60,13 @@ class Project:
 
     def named_files(self, raw: RawConfig | None) -> set[Path]:
         return sources.named_by(raw, self.root) if raw else set()
+
+    def edited_files(self, stack: Versions) -> list[str]:
+        """Those that the stack names, before and after the change."""
+        both = self.named_files(stack.raw) & self.named_files(stack.base_raw)
+        return sorted(
+            os.path.relpath(path, self.root) for path in both if self.base and self.base.differs(path)
+        )
 
     def program_changed(self) -> bool:
         return (

@@ -13,7 +13,7 @@ from kubeup.errors import ConfigError, KubeupError
 from kubeup.report import compare, live, sources
 from kubeup.report.base import Base
 from kubeup.report.live import Observation
-from kubeup.report.model import Hazard, Report, StackReport
+from kubeup.report.model import Hazard, Report, SettingChange, StackReport
 from kubeup.report.project import Project, Versions
 from kubeup.step import identity
 
@@ -40,13 +40,25 @@ def _before(
     return None
 
 
+def _refusals(
+    report: StackReport, old: Settings | None, new: Settings, seen: Observation | None
+) -> list[tuple[str, str]]:
+    by_settings = compare.refusals(old, new) if old else []
+    if not (seen and seen.planned):
+        return by_settings
+    by_guards = list(live.refusals(seen))
+    if by_guards and not by_settings and identity.APPLIED in seen.saved:
+        # This goes back from an `up` that failed. The guard will decide by how far that one came.
+        report.notes += [
+            f"An unfinished `up` may make this impossible. {ConfigError([why])}" for why in by_guards
+        ]
+        return []
+    return by_guards
+
+
 def _describe(report: StackReport, old: Settings | None, new: Settings, seen: Observation | None) -> None:
-    report.settings += compare.settings(old, new)
-    # The guards' saved facts can be ahead of the last finished `up`, so the engine's plan knows better.
-    refused = (
-        list(live.refusals(seen)) if seen and seen.planned else compare.refusals(old, new) if old else []
-    )
-    if refused:
+    report.settings[:0] = compare.settings(old, new)
+    if refused := _refusals(report, old, new, seen):
         report.status, report.problems = "refused", str(ConfigError(refused)).splitlines()
         return
     report.effects, report.rendered = compare.effects(old, new), compare.rendered(old, new)
@@ -62,6 +74,9 @@ def _add_preview(report: StackReport, seen: Observation) -> None:
     if seen.errors:
         report.status = "refused" if report.status == "refused" else "failed"
         report.problems += seen.errors
+    elif not report.resources and report.status == "changed":  # applied before it was merged
+        report.status, report.settings, report.effects = "unchanged", [], []
+        report.hazards, report.rendered = [], []
     elif report.resources and report.status == "unchanged":
         report.status = "changed"
         report.notes.append(
@@ -89,6 +104,7 @@ def _examine(
         return
     if stack.base_raw:
         report.settings += compare.hidden_settings(stack.base_raw, raw, new)
+    report.settings += [SettingChange(path, None, "(content edited)") for path in project.edited_files(stack)]
     try:
         old = _before(project, stack, seen, report)
     except ConfigError:

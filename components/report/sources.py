@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,31 +11,32 @@ from typing import Any
 import kubeup
 from kubeup.config.stackfile import RawConfig
 
-_LONGEST_PATH = 1024
+_NAMES_FILES = re.compile(r"manifests|release|\w*[pP]atches")
 _PROJECT_FILES = ("Pulumi.yaml", "pyproject.toml", "requirements*.txt", "*.lock")
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+def _file_names(value: Any, naming: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _file_names(item, bool(_NAMES_FILES.fullmatch(key)) or (naming and key == "file"))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _file_names(item, naming)
+    elif naming and isinstance(value, str) and value.strip().isprintable():
+        yield value.strip().removeprefix("@")
 
 
-def paths_in(value: Any, root: Path) -> set[Path]:
-    """Any text in the settings, taken as a path: so no topology has to list the keys that name files."""
-    names = {text.strip().removeprefix("@") for text in _texts(value) if len(text) < _LONGEST_PATH}
-    usable = (name for name in names if name and name.isprintable() and not name.startswith("/"))
-    return {Path(os.path.normpath(root / name)) for name in usable} - {root, *root.parents}
+def paths_in(settings: dict[str, Any], root: Path) -> set[Path]:
+    """The files and folders that settings name. It needs no valid stack."""
+    return {Path(os.path.normpath(root / name)) for name in _file_names(settings) if name}
 
 
 def named_by(raw: RawConfig, root: Path) -> set[Path]:
-    values: list[Any] = list(raw.values.values())
-    for text in raw.values.values():
+    settings: dict[str, Any] = {key.removeprefix("kubeup:"): text for key, text in raw.values.items()}
+    for key, text in settings.items():
         with suppress(ValueError, RecursionError):
-            values.append(json.loads(text))
-    return paths_in(values, root)
+            settings[key] = json.loads(text)
+    return paths_in(settings, root)
 
 
 def is_program(file: Path, root: Path) -> bool:
