@@ -114,6 +114,7 @@ def converge(desired: Desired, former: list[Entry], previous: Mapping[str, Any] 
 
     voters = before.control_planes | leaving
     removal.prune_etcd(voters, {*voters, *found.old_names}, keys, timeout)
+    leaving = removal.drop_unwell(leaving, voters, timeout)
     install.start(jobs, timeout)
     fleet = Fleet(everyone, kube, policy, leaving)
     install.follow({name: node for name, node in fleet.control_planes.items() if name in found.new}, timeout)

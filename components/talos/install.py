@@ -50,7 +50,7 @@ def _disk_mistakes(settings: TalosNode, found: Resources, volumes: Resources) ->
 def _link_mistakes(settings: TalosNode, links: Resources) -> Iterator[tuple[str, str]]:
     ports = hardware.ports(links)
     known = {other for name in ports for other in (name, *links[name].get("altNames", []))}
-    addresses = set(ports.values())
+    addresses = {links[name].get("permanentAddr", "") for name in ports} - {""}  # what Talos selects by
     key, wanted = (
         ("bond.links", settings.bond.links) if settings.bond else ("interface", [settings.interface])
     )

@@ -18,13 +18,6 @@ from kubeup.talosctl.keys import Keys
 from kubeup.talosctl.node import Facts, Node, State
 
 
-def _settled(node: Node) -> Facts:
-    facts = node.facts()
-    if facts.stage not in ("booting", "running", "resetting"):  # Talos would drop the request
-        raise NotYet(f"it is {facts.stage}")
-    return facts
-
-
 def user_disks(entry: Entry, node: Node) -> list[str]:
     found, system = node.get("disks", "systemdisk")
     paths = []
@@ -43,7 +36,6 @@ def user_disks(entry: Entry, node: Node) -> list[str]:
 
 
 def _reset(entry: Entry, node: Node, timeout: float) -> None:
-    wait_until(lambda: _settled(node), f"{entry.hostname} to finish what it is doing", timeout)
     paths = (
         wait_until(lambda: user_disks(entry, node), f"{entry.hostname}'s disks", timeout)
         if entry.wipe_disks
@@ -53,13 +45,13 @@ def _reset(entry: Entry, node: Node, timeout: float) -> None:
 
     def gone() -> None:
         nonlocal asked
-        if asked and node.state() is not State.OURS:
+        if (state := node.state()) is State.MAINTENANCE or (asked and state is State.SILENT):
             return
-        if node.facts().stage != "resetting":
-            asked = True
+        if (stage := node.facts().stage) in ("booting", "running"):
             node.reset(disks=paths)
-        asked = True
-        raise NotYet("it is resetting")
+        # While it installs, upgrades or reboots, Talos accepts a reset and drops it.
+        asked = stage in ("booting", "running", "resetting")
+        raise NotYet("it is resetting" if asked else f"it is {stage}")
 
     try:
         wait_until(gone, entry.hostname, timeout)
@@ -92,6 +84,17 @@ def prune_etcd(
         known = member.id in seen.running.values() or member.hostname in names or member.addresses & addresses
         if not known and all(Node(address, keys).state() is not State.OURS for address in member.addresses):
             etcd.remove(control_planes[next(iter(seen.healthy))], member, timeout)
+
+
+def drop_unwell(
+    leaving: dict[str, Node], control_planes: etcd.ControlPlanes, timeout: float
+) -> dict[str, Node]:
+    """Those of `leaving` that still count in etcd. The others leave now, or they would block each gate."""
+    seen = etcd.view(control_planes)
+    unwell = leaving.keys() - seen.healthy.keys() if seen.members else set()
+    for name in unwell:
+        etcd.leave(name, control_planes, timeout)
+    return {name: node for name, node in leaving.items() if name not in unwell}
 
 
 def retire(

@@ -82,16 +82,8 @@ def require_healthy(control_planes: ControlPlanes, besides: Collection[str] = ()
 
 
 def has_data(node: Node) -> bool:
-    """Raises NotYet while that cannot be known."""
-    try:
-        return [entry.text(9) for entry in node.ask("List", request("/var/lib/etcd"))] != ["."]
-    except Unavailable as error:
-        if "no such file" not in str(error):
-            raise
-    # Early in a boot the folder is missing only because its disk is not mounted yet.
-    if "etcd" in [entry.text(9) for entry in node.ask("List", request("/var/lib"))]:
-        raise NotYet("it is still starting")
-    return False
+    """Raises NotYet while the folder is missing: Talos makes it at every boot, once its disk is mounted."""
+    return [entry.text(9) for entry in node.ask("List", request("/var/lib/etcd"))] != ["."]
 
 
 def bootstrap_once(control_planes: ControlPlanes, seconds: float, *, existed: bool = False) -> None:

@@ -32,7 +32,8 @@ def apply(name, node):
 
 
 def wait(node):
-    stage = f"talosctl -e {node['address']} -n {node['address']} get machinestatus -o 'jsonpath={{.spec.stage}}'"
+    at = node["address"]
+    stage = f"talosctl -e {at} -n {at} get machinestatus -o 'jsonpath={{.spec.stage}}'"
     return f"until {stage} 2>/dev/null | grep -qE 'booting|running'; do sleep 1; done"
 
 

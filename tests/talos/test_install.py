@@ -211,11 +211,11 @@ def test_labels_and_taints_reach_the_node_and_leave_others_alone(site):
     site.up()
     node = site.cluster.nodes["w1"]
     assert site.rack["w1"].config.machine["nodeLabels"] == {"disk": "ssd"}  # a worker may not set the other
-    assert node["metadata"]["labels"] == {"node-role.kubernetes.io/db": ""}
+    assert node["metadata"]["labels"] == labels
     assert node["spec"]["taints"] == [{"key": "db", "value": "yes", "effect": "NoSchedule"}]
 
     node["spec"]["taints"].append(theirs := {"key": "theirs", "effect": "NoExecute"})
-    site.nodes["w1"] |= {"labels": {}, "taints": ["web:NoSchedule"]}
+    site.nodes["w1"] |= {"labels": {"disk": "ssd"}, "taints": ["web:NoSchedule"]}
     site.up()
-    assert node["metadata"]["labels"] == {}
+    assert node["metadata"]["labels"] == {"disk": "ssd"}
     assert node["spec"]["taints"] == [theirs, {"key": "web", "effect": "NoSchedule"}]

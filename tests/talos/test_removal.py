@@ -67,6 +67,15 @@ def test_dead_nodes_are_replaced_under_their_own_names(site):
     assert site.members == ["cp1", "cp2", "cp3"] and first in site.cluster.running()
 
 
+def test_a_control_plane_with_broken_etcd_is_replaced_in_one_up(site):
+    site.running("cp1", "cp2", "cp3")
+    site.rack["cp3"].stage = "starting"  # it answers, but its etcd does not
+    del site.nodes["cp3"]
+    site.add("cp4")
+    site.up()
+    assert (site.members, site.names("reset")) == (["cp1", "cp2", "cp4"], ["cp3"])
+
+
 def test_a_dead_worker_lets_others_be_added_but_nothing_be_wiped(site):
     site.running("cp1", "w1", "w2")
     site.rack.power_off(site.rack["w1"])

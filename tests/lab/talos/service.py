@@ -138,7 +138,7 @@ class Api:
 
     async def Read(self, request):
         if request.path != "/proc/sys/kernel/random/boot_id":
-            raise GRPCError(Status.UNKNOWN, f"stat {request.path}: no such file or directory")
+            raise GRPCError(Status.NOT_FOUND, f"stat {request.path}: no such file or directory")
         yield {"bytes": f"{self.machine.boot_id}\n".encode()}
 
     async def ImagePull(self, _):
