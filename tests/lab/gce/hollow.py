@@ -3,10 +3,12 @@
 import base64
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from threading import Event, Thread
 
 import requests
+from requests.adapters import HTTPAdapter
 from ruamel.yaml import YAML
 
 from tests.lab.gce.api import Json, now
@@ -14,8 +16,7 @@ from tests.lab.gce.cloud import Cloud
 from tests.lab.gce.store import last, project_of
 from tests.lab.gce.vm import Vm
 
-HEARTBEAT = 20
-LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+HEARTBEAT, AT_ONCE = 25, 32
 
 
 class HollowNodes:
@@ -24,6 +25,7 @@ class HollowNodes:
     def __init__(self, cloud: Cloud) -> None:
         self._cloud, self._session, self._server = cloud, requests.Session(), ""
         self._session.trust_env = False
+        self._session.mount("https://", HTTPAdapter(pool_maxsize=AT_ONCE))
         self._renewed: dict[str, float] = {}
         cloud.fleet.boots = lambda vm: "created-by" not in vm.metadata
         stopped = Event()
@@ -31,13 +33,14 @@ class HollowNodes:
         cloud.lab.call(Thread(target=self._run, args=(stopped,), daemon=True).start)
 
     def _run(self, stopped: Event) -> None:
-        with self._session:
+        with self._session, ThreadPoolExecutor(AT_ONCE) as pool:
             while not stopped.wait(0.5):
-                with suppress(OSError):  # the API is not up yet, or no longer
+                with suppress(AssertionError):  # the master lost power meanwhile
                     if self._server or self._log_in():
-                        for vm in self._cloud.vms():
-                            if "created-by" in vm.metadata:
-                                self._tend(vm)
+                        hollow = [vm for vm in self._cloud.vms() if "created-by" in vm.metadata]
+                        overdue = time.monotonic() - HEARTBEAT
+                        due = [vm for vm in hollow if self._renewed.get(vm.id, overdue) <= overdue]
+                        wait([pool.submit(self._tend, vm) for vm in due])  # a failure is tried again
 
     def _log_in(self) -> bool:
         """With the first master's own admin credentials, at the public API address."""
@@ -63,19 +66,12 @@ class HollowNodes:
     def _tend(self, vm: Vm) -> None:
         if vm.id not in self._renewed:
             self._send("POST", "/api/v1/nodes", _node(vm))
-            self._renewed[vm.id] = -HEARTBEAT
-        if time.monotonic() - self._renewed[vm.id] > HEARTBEAT:
-            lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": vm.name}}
-            spec = {
-                "holderIdentity": vm.name,
-                "leaseDurationSeconds": 40,
-                "renewTime": now().replace("Z", "000Z"),
-            }
-            self._send("PATCH", f"{LEASES}/{vm.name}?fieldManager=hollow", lease | {"spec": spec})
-            self._renewed[vm.id] = time.monotonic()
+        else:
+            self._send("PATCH", f"/api/v1/nodes/{vm.name}/status", {"status": _node(vm)["status"]})
+        self._renewed[vm.id] = time.monotonic()
 
     def _send(self, method: str, path: str, body: Json) -> None:
-        kind = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         reply = self._session.request(
             method, self._server + path, json=body, headers={"Content-Type": kind}, timeout=10
         )
