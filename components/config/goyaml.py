@@ -17,6 +17,11 @@ MAX_BYTES = 8 * 2**20
 MAX_VALUES = 1_000_000
 MAX_DEPTH = 100
 
+_HINTS = {
+    b"\t": "use spaces, not tabs",
+    "\N{NO-BREAK SPACE}".encode(): "replace the no-break space here or just above with a plain one",
+    b"```": "remove the Markdown fence",
+}
 _TAG = "tag:yaml.org,2002:"
 _INTEGER = r"[-+]?(0[xX][0-9a-fA-F]+|0[oO]?[0-7]+|0[bB][01]+|0|[1-9][0-9]{0,19})"
 _DECIMAL = r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?"
@@ -169,8 +174,9 @@ def load(content: bytes, what: str = "the file") -> Any:
         return next(yaml.load_all(content, _Loader), None)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tab = b"\t" in b"".join(content.splitlines()[line - 1 : line])
-        problem = f"is not valid YAML at line {line}: {error.problem}{'; use spaces, not tabs' * tab}"
+        near = b"".join(content.splitlines()[max(line - 2, 0) : line])
+        hints = "".join(f"; {hint}" for sign, hint in _HINTS.items() if sign in near)
+        problem = f"is not valid YAML at line {line}: {error.problem}{hints}"
     except yaml.YAMLError:
         problem = "is not UTF-8 text; save it as UTF-8"
     except ValueError as error:

@@ -73,7 +73,7 @@ def _raw(document: Any, stack: str, root: Path) -> RawConfig:
     config = top.get("config") or ({} if shared else None)
     if not isinstance(config, dict):
         raise ConfigError([("", "the file has no `config:` map; put the kubeup: keys below one, indented")])
-    if stray := [key for key in top if re.fullmatch(r"(kubeup|gcp):\w+", key)]:
+    if stray := [key for key in top if re.fullmatch(r"\s*(kubeup|gcp):\w+", key)]:
         raise ConfigError((key, "is outside `config:`, where Pulumi ignores it; indent it") for key in stray)
     values, secret_keys, ciphertexts = {}, set(), dict[str, str]()
     for key, value in (shared | _by_full_key(config, project)).items():
@@ -96,9 +96,11 @@ def project_root(start: Path) -> Path:
 
 def stack_name(path: Path) -> str | None:
     """`prod` for Pulumi.prod.yaml."""
-    named = re.fullmatch(r"Pulumi\.(.+)\.ya?ml", path.name, re.DOTALL)
+    named = re.fullmatch(r"Pulumi\.(.+)\.ya?ml", path.name, re.DOTALL | re.IGNORECASE)
     return named[1] if named else None
 
 
 def read(path: Path, root: Path | None = None) -> RawConfig:
-    return _raw(_document(path, "the file"), stack_name(path) or "stack", root or project_root(path.parent))
+    if (name := stack_name(path)) and path.name != f"Pulumi.{name}.yaml":
+        raise ConfigError([("", f"Pulumi would not find the file; rename it to Pulumi.{name}.yaml")])
+    return _raw(_document(path, "the file"), name or "stack", root or project_root(path.parent))

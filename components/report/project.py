@@ -38,9 +38,9 @@ class Project:
         self.base_root = base.place(root) if base else root
         self.stacks: dict[str, Versions] = {}
         folder = stack_folder(root).resolve()
-        for file in sorted(folder.glob("Pulumi.*.yaml")):
-            name = str(stackfile.stack_name(file))
-            self.stacks[name] = Versions(name, file, raw=_readable(file, root))
+        for file in sorted(folder.glob("*")):
+            if (name := stackfile.stack_name(file)) and name not in self.stacks:
+                self.stacks[name] = Versions(name, file, raw=_readable(file, root))
         if base:
             self._read_base(base)
 

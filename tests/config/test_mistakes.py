@@ -58,6 +58,9 @@ def refusal(text):
         ),
         ("  release: !folder", "tags are not read; put a leading ! in quotes"),
         ("  a: &x 1\n  b: &x 2", "line 8: the anchor &x is set twice; rename one"),
+        ("  pools:\n    a:\xa01\n    b: 2", "replace the no-break space"),
+        ("```", "remove the Markdown fence"),
+        ("\xa0\xa0kubeup:pools: {}", "is outside `config:`"),
         ("kubeup:pools: {}", "kubeup:pools: is outside `config:`, where Pulumi ignores it; indent it"),
         ("---\nconfig: {}", "Pulumi ignores all that follows `---`; remove that line"),
     ],
@@ -82,6 +85,13 @@ def test_a_file_without_config(text):
 @pytest.mark.parametrize("line", ["kubeup:keys:hunter2: x", "kubeup:keys: [hunter2", "masters: {x:hunter2}"])
 def test_a_mistyped_secret_is_not_echoed(line):
     assert "hunter2" not in refusal(f"{GOOD}  {line}\n")
+
+
+@pytest.mark.parametrize("name", ["Pulumi.dev.YAML", "Pulumi.dev.yml", "pulumi.dev.yaml"])
+def test_a_file_that_pulumi_would_not_find(tmp_path, name):
+    (tmp_path / name).write_text(GOOD)
+    with pytest.raises(ConfigError, match=r"rename it to Pulumi\.dev\.yaml"):
+        stackfile.read(tmp_path / name)
 
 
 def test_a_trailing_document_marker_is_harmless():

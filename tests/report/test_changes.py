@@ -147,7 +147,6 @@ def test_a_failed_preview_still_shows_the_effects(repository):
 
 
 def test_live_state_counts_over_the_base(repository):
-    repository.git("branch", "applied")
     repository.lab.configure({"maxUnavailable": 2}, TALOS)
     repository.commit()  # and never applied
     done = repository.report(TALOS, live=True)
