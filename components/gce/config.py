@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, PrivateAttr
 
 from kubeup.config.fields import (
+    ENCRYPTED,
     LabelValue,
     Number,
     Range,
@@ -20,7 +21,9 @@ from kubeup.config.fields import (
     Taint,
     Text,
     Url,
+    Version,
     any_case,
+    matching,
     split_taint,
 )
 from kubeup.config.model import ClusterConfig, Mistakes, Model
@@ -42,6 +45,7 @@ from kubeup.gce.fields import (
     Snapshot,
     Zone,
 )
+from kubeup.gce.talos import limits
 
 MAX_NODES = 5000
 MAX_GROUP = 1000  # VMs in a zonal managed instance group
@@ -51,6 +55,11 @@ _UNUSABLE = [IPv4Network(r) for r in ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/1
 
 Count = Annotated[Number, Field(ge=0)]
 DiskSize = Annotated[Number, Field(ge=10, le=65536)]
+Schematic = Annotated[
+    Text,
+    AfterValidator(str.lower),
+    matching("[0-9a-f]{64}", "is not a schematic's ID; https://factory.talos.dev gives one, of 64 digits"),
+]
 
 
 def _odd(count: int) -> int:
@@ -114,6 +123,9 @@ class Masters(Machine):
     def mistakes(self) -> Mistakes:
         yield from super().mistakes()
         yield from self._disk_mistakes("etcdDiskType", self.etcd_disk_type)
+        if "/family/" in self.image:
+            # The provider would take each newer image of the family for an edit.
+            yield "image", f"{self.image} could replace the masters at any `up`; name one image of the family"
         if self.machine_type.endswith(("-micro", "-small", "-1")):
             yield "machineType", f"{self.machine_type} is too small for a master; use e2-medium or larger"
 
@@ -215,6 +227,9 @@ class GceConfig(ClusterConfig):
     credentials: Secret | None = Field(
         None, alias="gcp:credentials", description="The provider's key or key file, which steps use too."
     )
+    access_token: Secret | None = Field(
+        None, alias="gcp:accessToken", description="Steps cannot see this; set GOOGLE_OAUTH_ACCESS_TOKEN too."
+    )
     impersonate: Text | None = Field(
         None, alias="gcp:impersonateServiceAccount", description="Whom the provider and the steps act as."
     )
@@ -222,6 +237,13 @@ class GceConfig(ClusterConfig):
         [], alias="gcp:impersonateServiceAccountDelegates", description="The chain that leads there."
     )
     kubernetes: KubernetesVersion = Field(description="The exact version, from 1.33 to 1.37, such as 1.36.6.")
+    os: Annotated[Literal["talos"], any_case("talos")] | None = Field(
+        None, description="`talos`, in place of kubeadm on `image`; some defaults differ. It cannot change."
+    )
+    talos: Version | None = Field(None, description="With `os: talos`: the exact version, such as 1.12.6.")
+    schematic: Schematic | None = Field(
+        None, description="With `os: talos`: an Image Factory schematic's ID."
+    )
     zones: list[Zone] = Field(min_length=1, description="Zones of one region, such as [us-central1-a].")
     api_access: list[Range] = Field(
         [], max_length=5000, description="Who may reach the API. Required unless the cluster is private."
@@ -249,6 +271,8 @@ class GceConfig(ClusterConfig):
     def model_post_init(self, context: Any) -> None:
         self._root = (context or {}).get("root", Path())
         self.model_fields_set.add("project")  # so that the saved settings do not depend on the environment
+        if self.os:
+            self.__dict__.update(limits.defaults(self))
 
     @property
     def root(self) -> Path:
@@ -262,6 +286,12 @@ class GceConfig(ClusterConfig):
     def mistakes(self) -> Mistakes:
         if not self.project:
             yield "gcp:project", "is required; run `pulumi config set gcp:project ID`, or set GOOGLE_PROJECT"
+        token = self.access_token and self.access_token.get_secret_value()
+        if token and token not in (ENCRYPTED, os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN")):
+            yield (
+                "gcp:accessToken",
+                "does not reach kubeup's steps; put the token in GOOGLE_OAUTH_ACCESS_TOKEN",
+            )
         if not self.api_access and not self.private:
             yield (
                 "apiAccess",
@@ -273,6 +303,13 @@ class GceConfig(ClusterConfig):
             if MAX_GROUP * len(pool.zones or self.zones) < pool.largest <= MAX_NODES:
                 yield f"pools.{name}", f"{pool.largest} nodes is over {MAX_GROUP} a zone; split the pool"
         yield from self._size_mistakes()
+        if self.os:
+            yield from limits.mistakes(self)
+        else:
+            unused = [key for key in ("talos", "schematic") if getattr(self, key)]
+            yield from (
+                (key, "has no effect without `os: talos`; add that, or remove this") for key in unused
+            )
 
     def _zone_mistakes(self, key: str, zones: list[str]) -> Mistakes:
         for zone, times in Counter(zones).items():

@@ -8,6 +8,8 @@ import yaml
 from kubeup.gce import boot, kubeadm, plan
 from kubeup.gce.config import GceConfig, Pool
 from kubeup.gce.openings import Opening, openings
+from kubeup.gce.talos import effects as talos
+from kubeup.gce.talos import plan as talos_plan
 from kubeup.step.wait import some
 from kubeup.topologies import Effect
 
@@ -25,6 +27,12 @@ def _size(pool: Pool) -> str:
 def _build(config: GceConfig) -> dict[str, str]:
     """By its folder's name: the build's files are not in the repository."""
     return {"kubelet": config.release} if config.release else {}
+
+
+def _pool_digest(config: GceConfig, name: str) -> str:
+    return (
+        talos_plan.pool_digest(config, name) if config.os else boot.pool_digest(config, name, _build(config))
+    )
 
 
 def _masters(old: GceConfig, new: GceConfig) -> Iterator[Effect]:
@@ -72,7 +80,7 @@ def _pool(old: GceConfig, new: GceConfig, name: str) -> Iterator[str]:
         yield from [f"{_count(after.largest - staying, 'node')} added"] if after.largest > staying else []
         if before.largest > staying:
             yield f"{_count(before.largest - staying, 'node')} drained and deleted, {pace}"
-    if staying and boot.pool_digest(old, name, _build(old)) != boot.pool_digest(new, name, _build(new)):
+    if staying and _pool_digest(old, name) != _pool_digest(new, name):
         yield f"{'up to ' * bool(after.autoscale)}{_count(staying, 'node')} drained and replaced, {pace}"
     if before.autohealing != after.autohealing:
         yield f"autohealing turned {'on' if after.autohealing else 'off'}"
@@ -116,7 +124,8 @@ def _rest(old: GceConfig, new: GceConfig) -> Iterator[Effect]:
 
 def effects(old: GceConfig | None, new: GceConfig) -> list[Effect]:
     if old is None:
-        created = [Effect("masters", f"{new.masters.count} created, with Kubernetes {new.kubernetes}")]
+        system = f"Kubernetes {new.kubernetes}{f' on Talos {new.talos}' if new.os else ''}"
+        created = [Effect("masters", f"{new.masters.count} created, with {system}")]
         created += [Effect(f"pool {name}", f"{_size(pool)} created") for name, pool in new.pools.items()]
         return [*created, *_firewall(None, new)]
     pools = [
@@ -124,11 +133,14 @@ def effects(old: GceConfig | None, new: GceConfig) -> list[Effect]:
         for name in sorted(old.pools | new.pools)
         for text in _pool(old, new, name)
     ]
-    return [*_masters(old, new), *pools, *_firewall(old, new), *_rest(old, new)]
+    masters = talos.masters if new.os else _masters
+    return [*masters(old, new), *pools, *_firewall(old, new), *_rest(old, new)]
 
 
 def rendered(config: GceConfig) -> dict[str, str]:
     """GCE picks the addresses, so they appear by name."""
+    if config.os:
+        return talos.rendered(config)
     public = None if config.private else "PUBLIC_ADDRESS"
     documents = {"masters": kubeadm.master(config, "MASTER_ADDRESS", "INTERNAL_ADDRESS", public)}
     for name, pool in config.pools.items():

@@ -10,7 +10,7 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from kubeup import pki
-from kubeup.errors import ConfigError
+from kubeup.errors import ConfigError, KubeupError
 
 if TYPE_CHECKING:
     from kubeup.cli.stack import Stack
@@ -71,9 +71,21 @@ def parse(text: str) -> Keys:
     )
 
 
+def parse_talos(text: str) -> str:
+    from kubeup.talosctl.keys import Keys as TalosKeys
+
+    try:
+        return TalosKeys.checked(text).text
+    except KubeupError as error:
+        raise ConfigError([("keys", str(error))]) from None
+
+
 def checked(text: str) -> str:
-    return json.dumps(parse(text))
+    """`validate` then matches the kind of keys with `os`."""
+    return parse_talos(text) if "trustdinfo" in text else json.dumps(parse(text))
 
 
 def export(stack: "Stack") -> str:
+    if "os" in stack.step("cluster-guard").settings["facts"]:
+        return str(stack.step("cluster-guard").secrets["keys"])
     return json.dumps(stack.step("cluster-keys").previous, indent=2) + "\n"

@@ -1,4 +1,4 @@
-"""A node pool: one template, and a managed instance group in each zone."""
+"""A node pool: a template, and a managed instance group in each zone."""
 
 from dataclasses import asdict
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import pulumi
 from pulumi_gcp import compute
 
-from kubeup.gce import boot, machines, plan, vm
-from kubeup.gce.addons.access import template_metadata
+from kubeup.gce import machines, plan, vm
 from kubeup.gce.config import Pool
 from kubeup.gce.context import Part
 
@@ -32,7 +31,8 @@ class NodePool(Part):
         self,
         name: str,
         pool_name: str,
-        base: vm.Foundation,
+        base: vm.Ground,
+        software: vm.Software,
         health_check: pulumi.Input[str],
         masters_changed: pulumi.Output[list[pulumi.Resource]],
         rolls_after: list[pulumi.Resource],
@@ -41,11 +41,14 @@ class NodePool(Part):
         super().__init__(name, opts)
         config = base.context.config
         pool = config.pools[pool_name]
-        digest = boot.pool_digest(config, pool_name, base.build)
-        template = self._template(name, pool_name, base, digest)
+        templates = {
+            zone: self._template(f"{name}-{zone}" if zone else name, pool_name, base, software, zone)
+            for zone in software.metadata
+        }
         self.groups = plan.groups(config, pool_name)
         retirements: list[pulumi.Resource] = []
         for group in self.groups:
+            template = templates.get(group.zone) or templates[vm.ALL_ZONES]
             manager = compute.InstanceGroupManager(
                 f"{name}-{group.zone}",
                 name=group.name,
@@ -62,6 +65,8 @@ class NodePool(Part):
                     "max_surge_fixed": 0,
                     "max_unavailable_fixed": 1,
                 },
+                # Otherwise a repair uses the VM's first template, which Pulumi may have deleted.
+                instance_lifecycle_policy={"force_update_on_repair": "YES"},
                 auto_healing_policies=(
                     {"health_check": health_check, "initial_delay_sec": _SECONDS_TO_JOIN}
                     if pool.autohealing
@@ -84,7 +89,7 @@ class NodePool(Part):
             settings={
                 "pool": pool_name,
                 "groups": {group.name: asdict(group) for group in self.groups},
-                "digest": digest,
+                "digest": software.digest,
                 "maxUnavailable": pool.max_unavailable,
                 "restore": config.restore,
                 "reconcile": config.reconcile,
@@ -95,11 +100,10 @@ class NodePool(Part):
         self.register_outputs({})
 
     def _template(
-        self, name: str, pool_name: str, base: vm.Foundation, digest: str
+        self, name: str, pool_name: str, base: vm.Ground, software: vm.Software, zone: str
     ) -> compute.InstanceTemplate:
         config = base.context.config
         pool = config.pools[pool_name]
-        settings = base.cloud.apply(lambda cloud: boot.node_settings(config, pool_name, cloud, base.build))
         return compute.InstanceTemplate(
             name,
             # Templates cannot change, so each needs a new name while the old one is still in use.
@@ -111,7 +115,7 @@ class NodePool(Part):
                 {
                     "boot": True,
                     "auto_delete": True,
-                    "source_image": machines.image(pool.image, pool.machine_type),
+                    "source_image": software.image,
                     "disk_type": machines.disk_type(pool.disk_type, pool.machine_type, "pd-balanced"),
                     "disk_size_gb": pool.disk_size,
                 }
@@ -122,7 +126,9 @@ class NodePool(Part):
             service_account=base.service_account("node"),
             shielded_instance_config=vm.shielding(pool),
             tags=[plan.node_tag(config), plan.pool_tag(config, pool_name)],
-            labels=plan.labels(config) | {"kubeup-pool": pool_name, "kubeup-digest": digest},
-            metadata=vm.metadata(config, "node", settings) | template_metadata(config, pool_name),
-            opts=self.child(base.resources),
+            labels=plan.labels(config) | {"kubeup-pool": pool_name, "kubeup-digest": software.digest},
+            metadata=software.metadata[zone],
+            opts=self.child(
+                base.resources, additional_secret_outputs=["metadata"] if software.secret else None
+            ),
         )

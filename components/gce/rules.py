@@ -16,12 +16,17 @@ _FIXED = {
     "network.services": "would invalidate every Service's address",
     "masters.etcdDiskType": "would delete etcd's disks",
 }
-_INSTEAD = "or restore a snapshot into a new stack"
 
 
 def facts(config: GceConfig) -> dict[str, Any]:
     network, masters = config.network, config.masters
+    talos = {
+        "os": config.os,
+        "talos": config.talos,
+        "architecture": machines.architecture(masters.machine_type),
+    }
     return {
+        **(talos if config.os else {}),
         "name": config.name,
         "gcp:project": config.project,
         "kubernetes": config.kubernetes,
@@ -37,13 +42,21 @@ def facts(config: GceConfig) -> dict[str, Any]:
 
 
 def refusals(old: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if old.get("os") != new.get("os"):
+        yield "os", "would replace every machine and delete etcd's disks; set it back, or use a new stack"
+        return
+    instead = "or use a new stack" if "os" in new else "or restore a snapshot into a new stack"
+    if "os" in new and (reason := refused_step(old["talos"], new["talos"])):
+        yield "talos", reason
+    if old.get("architecture") != new.get("architecture"):
+        yield "masters.machineType", f"etcd's disks hold Talos for {old['architecture']}; keep to such a type"
     for key, harm in _FIXED.items():
         if old[key] != new[key]:
-            yield key, f"going from {old[key]} to {new[key]} {harm}; set it back, {_INSTEAD}"
+            yield key, f"going from {old[key]} to {new[key]} {harm}; set it back, {instead}"
     if reason := refused_step(old["kubernetes"], new["kubernetes"]):
         yield "kubernetes", reason
     if len(new["zones"]) < len(old["zones"]):
-        yield "masters.count", f"fewer masters would delete etcd disks; keep {len(old['zones'])}, {_INSTEAD}"
+        yield "masters.count", f"fewer masters would delete etcd disks; keep {len(old['zones'])}, {instead}"
     elif new["zones"][: len(old["zones"])] != old["zones"]:
         yield "zones", f"would move a master and delete its etcd disk; start with {', '.join(old['zones'])}"
     if not IPv4Network(new["network.nodes"]).supernet_of(IPv4Network(old["network.nodes"])):

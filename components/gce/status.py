@@ -66,6 +66,8 @@ class _Survey:
         gate = self.steps.get(f"cluster-master-{vm.name[-1]}-before", {})
         wanted = self.wanted(self.config["masters"], gate.get("digest"))
         machine = _machine(vm, "master", self.site.google.get(vm.path), self.known, wanted)
+        if self.config["os"]:
+            return machine
         if self.known is not None and not health.serves(self.site, vm):
             machine.problems.append("its API server or etcd is not ready")
         if (report := diagnosis.report(self.site, vm)) and report.state in ("failed", "fatal"):
@@ -94,6 +96,11 @@ def status(stack: Stack) -> Status:
     survey = _Survey(stack)
     machines = each(survey.master, survey.site.masters)
     machines += [machine for pool in each(survey.pool, list(survey.config["pools"])) for machine in pool]
+    if survey.config["os"]:
+        from kubeup.gce.talos import status as talos
+
+        talos.examine(stack, survey.site, machines)
+        return Status(machines, talos.certificates(stack), survey.problems)
     issued = stack.step("cluster-credentials").previous or {}
     authorities = {"CA": issued["join"]["ca"], "kubeconfig": issued["admin"]["crt"]}
     certificates = {name: pki.expiry(pem).isoformat() for name, pem in authorities.items()}

@@ -12,5 +12,5 @@ def validate(config: GceConfig) -> dict[str, str]:
     if found := list(mistakes(config)):
         raise ConfigError(found)
     if config.keys and config.keys.get_secret_value() != ENCRYPTED:
-        keys.parse(config.keys.get_secret_value())
+        (keys.parse_talos if config.os else keys.parse)(config.keys.get_secret_value())
     return release.build(config)
