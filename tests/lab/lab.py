@@ -140,7 +140,7 @@ class Lab(Sandbox):
     def state(self, show_secrets: bool = False) -> list[dict[str, Any]]:
         """The resources of `pulumi stack export`."""
         export = self.pulumi("stack", "export", *["--show-secrets"] * show_secrets).json()
-        return list(export["deployment"].get("resources") or [])
+        return list((export["deployment"] or {}).get("resources") or [])
 
     def kubectl(self, *args: str, **options: Any) -> Result:
         """kubectl with the stack's `kubeconfig` output, as it was on the first call."""

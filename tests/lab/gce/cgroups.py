@@ -7,6 +7,8 @@ from tests.lab.process import eventually
 from tests.lab.sandbox import Sandbox
 
 MOUNT = Path("/sys/fs/cgroup")
+DEFAULT_WEIGHTS = {"cpu.shares": 1024, "cpu.weight": 100}
+WEIGHT_IN_PROCESSES = 10  # or, on a busy machine, a whole cluster would get one process's share
 
 
 class Cgroups:
@@ -28,6 +30,8 @@ class Cgroups:
             if self._unified:
                 controllers = (top / "cgroup.controllers").read_text().split()
                 (top / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in controllers))
+            for file in filter(Path.exists, map(top.joinpath, DEFAULT_WEIGHTS)):
+                file.write_text(str(DEFAULT_WEIGHTS[file.name] * WEIGHT_IN_PROCESSES))
 
     def add(self, name: str) -> list[Path]:
         return [_make(top / name) for top in self._tops]
