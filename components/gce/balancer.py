@@ -18,7 +18,9 @@ class ApiBalancer(Part):
             name=f"{config.name}-api",
             project=config.project,
             region=config.region,
-            https_health_check={"port": plan.API_PORT, "request_path": "/readyz"},
+            https_health_check=None if config.os else {"port": plan.API_PORT, "request_path": "/readyz"},
+            # On Talos the API answers no anonymous request, not even for /readyz.
+            tcp_health_check={"port": plan.API_PORT} if config.os else None,
             # Quicker than the API server's shutdown delay.
             check_interval_sec=2,
             timeout_sec=2,

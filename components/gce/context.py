@@ -35,6 +35,7 @@ class Context:
             "impersonate": config.impersonate,
             "delegates": config.delegates,
         }
+        site |= {"os": config.os} if config.os else {}
         hidden = dict(secrets or {})
         if config.credentials:
             hidden["credentials"] = config.credentials.get_secret_value()

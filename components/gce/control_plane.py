@@ -142,8 +142,11 @@ class ControlPlane(Part):
             service_account=base.service_account("master"),
             shielded_instance_config=vm.shielding(machine),
             tags=[plan.master_tag(config)],
-            labels=plan.labels(config) | {"kubeup-digest": digest},
+            labels=plan.labels(config) | {"kubeup-digest": digest, "kubeup-keys": self._vault.keys_id},
             metadata=vm.metadata(config, "master", settings),
-            # Its name, address and disk can belong to only one VM at a time.
-            opts=self.child(after, delete_before_replace=True),
+            opts=self.child(
+                after,
+                delete_before_replace=True,  # its name, address and disk can belong to only one VM
+                replace_on_changes=["bootDisk.initializeParams.size"],  # in place, it could only grow
+            ),
         )

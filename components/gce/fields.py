@@ -74,7 +74,7 @@ Role = Annotated[
     Text,
     matching(
         r"((projects|organizations)/[-\w.:]+/)?roles/[\w.]+",
-        "is not a role; write one like roles/artifactregistry.reader",
+        "is not a role; write one like roles/logging.logWriter",
     ),
 ]
 Repository = Annotated[

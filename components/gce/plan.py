@@ -83,4 +83,6 @@ def labels(config: GceConfig) -> dict[str, str]:
 
 def bucket(config: GceConfig, purpose: str, unique: str) -> str:
     """Bucket names are global, and a kept one must not block the next `up`."""
-    return f"kubeup-{config.name}-{purpose}-{unique}"
+    return f"kubeup-{config.name}-{purpose}-{unique}".replace(
+        "google", "gcp"
+    )  # a word that they may not hold

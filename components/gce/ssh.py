@@ -29,6 +29,8 @@ def find(stack: Stack, node: str) -> Vm:
 
 
 def ssh(stack: Stack, node: str, command: list[str]) -> int:
+    if site_of(stack).facts.get("os"):
+        raise KubeupError("Talos has no SSH; use talosctl through IAP, with the stack's talosconfig output")
     vm, google = find(stack, node), site_of(stack).google
     options = ["--tunnel-through-iap", *([f"--command={' '.join(command)}"] if command else [])]
     return subprocess.run(gcloud(google, vm, "ssh", vm.name, *options)).returncode

@@ -39,9 +39,14 @@ mount_disk() {
 
 # Runs a tool out of etcd's image, so that the two always match.
 etcd_tool() { # NAME ARGUMENTS...
-  local status=0 image=$RUN/image
+  local status=0 image=$RUN/image source
   if [ ! -x "$BIN/$1" ]; then
-    mkdir -p "$image" && ctr -n k8s.io images mount "$(image_of etcd)" "$image" > /dev/null &&
+    source=$(image_of etcd)
+    if [[ $source == *:3.6.4-0 ]]; then # that one lacks etcdutl
+      source=${source%:*}:3.6.5-0
+      ctr -n k8s.io images pull "$source" > /dev/null || return
+    fi
+    mkdir -p "$image" && ctr -n k8s.io images mount "$source" "$image" > /dev/null &&
       cp "$image/usr/local/bin/$1" "$BIN/$1.part" && mv "$BIN/$1.part" "$BIN/$1" || status=$?
     ctr -n k8s.io images unmount --rm "$image" > /dev/null || true
     ((status == 0)) || return "$status"

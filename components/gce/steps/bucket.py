@@ -7,7 +7,7 @@ from kubeup.gce.steps.google import STORAGE, object_url
 from kubeup.gce.steps.site import Site
 from kubeup.rollout import each
 from kubeup.step.call import Call
-from kubeup.step.wait import progress
+from kubeup.step.wait import notice
 
 
 def unique(call: Call) -> dict[str, str]:
@@ -31,8 +31,8 @@ def tidy(call: Call) -> None:
         return
     names = [item["name"] for item in google.list(f"{STORAGE}/{bucket}/o")]
     if call.settings["onDestroy"] == "keep" and set(names) - {"founded"}:
-        progress(
-            f"kept gs://{bucket}, which holds snapshots; to delete it: gcloud storage rm -r gs://{bucket}"
+        notice(
+            [f"kept gs://{bucket}, which holds snapshots; to delete it: gcloud storage rm -r gs://{bucket}"]
         )
         return
     each(lambda name: google.unless_absent("DELETE", object_url(bucket, name)), names)

@@ -36,7 +36,10 @@ class VmsNotReady(NotYet):
 
 
 def report(site: Site, vm: Vm) -> Report | None:
-    found = site.google.get(f"{vm.path}/getGuestAttributes", queryPath="kubeup/") or {}
+    try:
+        found = site.google.get(f"{vm.path}/getGuestAttributes", queryPath="kubeup/") or {}
+    except GoogleRefusal:  # an organisation's policy can turn guest attributes off
+        return None
     text = next(
         (i["value"] for i in found.get("queryValue", {}).get("items", []) if i["key"] == "status"), ""
     )
@@ -61,7 +64,11 @@ def explain(site: Site, vm: Vm) -> str:
             )
     except GoogleRefusal as refusal:
         return f"{vm.name} cannot be looked at: {refusal}"
-    return "\n    ".join([headline, *lines, f"more: kubeup ssh {vm.name} sudo cat /var/log/kubeup.log"])
+    more = f"kubeup ssh {vm.name} sudo cat /var/log/kubeup.log"
+    if site.facts.get("os"):
+        headline = f"{vm.name}'s console ends with:"
+        more = f"gcloud compute instances get-serial-port-output {vm.name} --zone {vm.zone}"
+    return "\n    ".join([headline, *lines, f"more: {more}"])
 
 
 class _Watcher:

@@ -1,11 +1,9 @@
 """Refuses harmful edits, judging versions by what the masters run."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from kubeup.gce.steps import diagnosis
-from kubeup.gce.steps.google import GoogleRefusal
 from kubeup.gce.steps.site import Site, Vm
 from kubeup.step import guard
 from kubeup.step.call import Call
@@ -14,11 +12,9 @@ from kubeup.versions import numbers
 
 def _running_versions(site: Site, saved: dict[str, Any]) -> list[str]:
     masters = [Vm(f"{saved['name']}-master-{index}", zone) for index, zone in enumerate(saved["zones"])]
-    with suppress(GoogleRefusal):  # the first `up` may have failed before it enabled the API
-        reports = [diagnosis.report(site, vm) for vm in masters]
-        if all(report and report.version for report in reports):
-            return sorted({report.version for report in reports if report and report.version}, key=numbers)
-    return []
+    reports = [diagnosis.report(site, vm) for vm in masters]
+    versions = [report.version for report in reports if report and report.version]
+    return sorted(set(versions), key=numbers) if len(versions) == len(masters) else []
 
 
 def check(call: Call) -> dict[str, Any]:

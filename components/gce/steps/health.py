@@ -18,6 +18,11 @@ def serves(site: Site, master: Vm) -> bool:
     return True
 
 
+def require_serving(site: Site, master: Vm) -> None:
+    if not serves(site, master):
+        raise VmsNotReady([master], "not serving")
+
+
 def revision(node: Object | None) -> str | None:
     found: str | None = (node or {}).get("metadata", {}).get("annotations", {}).get("kubeup.io/revision")
     return found

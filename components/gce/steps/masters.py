@@ -12,7 +12,9 @@ from kubeup.gce.steps.site import Site, Vm
 from kubeup.kube import nodes
 from kubeup.rollout import keeps_quorum
 from kubeup.step.call import Call
-from kubeup.step.wait import wait_until
+from kubeup.step.wait import DeadlinePassed, wait_until
+
+_FAILED_AFTER = 20  # seconds without a good answer
 
 
 def _master(site: Site, call: Call) -> Vm:
@@ -25,6 +27,13 @@ def _check_snapshot(site: Site, url: str, keys_id: str) -> None:
         raise ConfigError([("restore", f"{url} was encrypted with other keys; {fix}")])
     if site.google.get(object_url(*url.removeprefix("gs://").split("/", 1))) is None:
         raise ConfigError([("restore", f"{url} does not exist; `gcloud storage ls` lists the snapshots")])
+    # Both would manage the same volumes, balancers and groups.
+    twins = site.google.everywhere("instances", filter=f"labels.kubeup-keys = {keys_id}")
+    for name in {vm["labels"]["kubeup-cluster"] for vm in twins} - {site.name}:
+        vms = site.google.everywhere("instances", filter=f"labels.kubeup-cluster = {name}")
+        if any(vm["status"] != "TERMINATED" for vm in vms):
+            fix = "destroy it or stop its VMs first, or restore into another project"
+            raise ConfigError([("restore", f"cluster {name}, which has the same keys, is running; {fix}")])
 
 
 def _declared_members(instance: Object) -> int:
@@ -33,12 +42,17 @@ def _declared_members(instance: Object) -> int:
     return int(json.loads(metadata["kubeup-settings"])["variables"]["LAST_INDEX"]) + 1
 
 
-def _has_failed(site: Site, master: Vm) -> bool:
-    """Then stopping it loses nothing, and the change may be its cure."""
-    with suppress(NotYet):
-        return not health.serves(site, master)
-    found = diagnosis.report(site, master)
-    return not found or found.state != "ready"
+def _has_failed(site: Site, master: Vm, members: list[Vm]) -> bool:
+    """Then stopping it loses nothing, and the change may be its cure. In doubt, it has not."""
+    try:
+        wait_until(lambda: health.require_serving(site, master), master.name, _FAILED_AFTER)
+    except DeadlinePassed:
+        with suppress(NotYet):
+            return not health.serves(site, master)
+        # No API answers: the cluster is down, or we are shut out. A lone master has no quorum to protect.
+        reports = [diagnosis.report(site, member) for member in members]
+        return len(members) == 1 or all(found and found.state != "ready" for found in reports)
+    return False
 
 
 def _make_way(site: Site, master: Vm, members: list[Vm], timeouts: dict[str, int]) -> None:
@@ -46,9 +60,10 @@ def _make_way(site: Site, master: Vm, members: list[Vm], timeouts: dict[str, int
         what = f"every master to be healthy before {master.name} changes"
         diagnosis.wait(site, lambda: health.require(site, members, {}), what, timeouts["ready"], {})
 
-    wait_for_cover()
-    nodes.drain(site.kube, master.name, timeouts["drain"])
-    wait_for_cover()
+    if not _has_failed(site, master, members):
+        wait_for_cover()
+        nodes.drain(site.kube, master.name, timeouts["drain"])
+        wait_for_cover()
 
 
 def before_change(call: Call) -> dict[str, str]:
@@ -57,7 +72,7 @@ def before_change(call: Call) -> dict[str, str]:
     instance = site.google.get(master.path)
     if bucket.is_founded(recorded, settings["restore"]):
         changes = instance and instance["labels"].get("kubeup-digest") != settings["digest"]
-        if instance and changes and instance["status"] == "RUNNING" and not _has_failed(site, master):
+        if instance and changes and instance["status"] == "RUNNING":
             _make_way(site, master, site.masters[: _declared_members(instance)], settings["timeouts"])
     elif settings["restore"]:
         _check_snapshot(site, settings["restore"], settings["keysId"])
@@ -67,7 +82,7 @@ def before_change(call: Call) -> dict[str, str]:
     return {"run": secrets.token_hex(4)}
 
 
-def _join_balancer(site: Site, master: Vm, group: str) -> None:
+def join_balancer(site: Site, master: Vm, group: str) -> None:
     path = f"zones/{master.zone}/instanceGroups/{group}"
     members = site.google.list(f"{path}/listInstances", method="POST")
     if master.name not in {last_part(member["instance"]) for member in members}:
@@ -83,9 +98,7 @@ def _can_have_quorum(site: Site) -> bool:
 def after_change(call: Call) -> dict[str, Any]:
     site, settings = Site(call), call.settings
     master, seconds = _master(site, call), settings["timeouts"]["ready"]
-    wait_until(
-        lambda: _join_balancer(site, master, settings["group"]), f"{master.name} to join its group", seconds
-    )
+    join_balancer(site, master, settings["group"])
     _start_if_stopped(site, master)
     # A new VM cannot turn healthy while the others are still to be made; the last step waits for all.
     is_new = (call.previous or {}).get("instance") != settings["instance"]

@@ -61,23 +61,28 @@ def _summary(node: Object) -> dict[str, str]:
     }
 
 
+def require_all(site: Site, groups: list[dict[str, Any]]) -> dict[str, Any]:
+    """Raises NotYet until every pool is Ready. Then tidies up, and lists the nodes."""
+    known = nodes.by_name(site.kube)
+    members = [_expected(ManagedGroup(site, g["name"], g["zone"]), g["smallest"], known) for g in groups]
+    expected = {vm.name for vms in (site.masters, *members) for vm in vms}
+    _forget_vanished(site, known, expected)
+    # Left by a change that was interrupted, and then taken back.
+    each(
+        lambda name: nodes.uncordon(site.kube, name),
+        [n for n in expected if nodes.cordoned_by_us(known[n])],
+    )
+    site.kube.apply(_MARKER, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kubeup"}})
+    return {"nodes": {name: _summary(known[name]) for name in sorted(expected)}}
+
+
 def wait(call: Call) -> dict[str, Any]:
     site, settings = Site(call), call.settings
     groups = list(settings["groups"].values())
 
     def all_ready() -> dict[str, Any]:
         health.require(site, site.masters, settings["masters"])
-        known = nodes.by_name(site.kube)
-        members = [_expected(ManagedGroup(site, g["name"], g["zone"]), g["smallest"], known) for g in groups]
-        expected = {vm.name for vms in (site.masters, *members) for vm in vms}
-        _forget_vanished(site, known, expected)
-        # Left by a change that was interrupted, and then taken back.
-        each(
-            lambda name: nodes.uncordon(site.kube, name),
-            [n for n in expected if nodes.cordoned_by_us(known[n])],
-        )
         tokens.keep_only(site.kube, call.secrets["token"])
-        site.kube.apply(_MARKER, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kubeup"}})
-        return {"nodes": {name: _summary(known[name]) for name in sorted(expected)}}
+        return require_all(site, groups)
 
     return diagnosis.wait(site, all_ready, "the cluster", settings["timeouts"]["ready"], settings["masters"])
