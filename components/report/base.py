@@ -85,10 +85,11 @@ class Base:
             _git(self._top, "checkout-index", "-fz", "--stdin", prefix, stdin=names, index=self._index)
             self.copy(_target(file, self.place(file)) for file in files if self.place(file).is_symlink())
         for path in sorted(wanted - self._held - self._changed):
-            # Ignored by git, or outside the repository: taken to be as it was.
+            # Below a linked folder; or else ignored by git or outside the repository, and so taken as it is.
             if os.path.lexists(path) and not os.path.lexists(self.place(path)):
+                real = Path(os.path.realpath(path))
                 self.place(path).parent.mkdir(parents=True, exist_ok=True)
-                self.place(path).symlink_to(path)
+                self.place(path).symlink_to(path if real == path else self.place(real))
 
 
 def _target(original: Path, link: Path) -> Path:

@@ -11,6 +11,7 @@ from typing import Any
 
 from kubeup import topologies
 from kubeup.config.explain import dotted
+from kubeup.config.fields import ENCRYPTED
 from kubeup.config.load import Settings
 from kubeup.config.stackfile import RawConfig
 from kubeup.report.model import Hazard, RenderedChange, SettingChange
@@ -71,11 +72,15 @@ def settings(old: Settings | None, new: Settings) -> list[SettingChange]:
     ]
 
 
+def _set_again(key: str) -> SettingChange:
+    return SettingChange(key.removeprefix("kubeup:"), "(secret)", "(secret, set again)")
+
+
 def hidden_settings(old: RawConfig, new: RawConfig, known: Settings) -> list[SettingChange]:
     """Changes whose values are not shown: secrets, and other providers' keys, which may be secret too."""
     understood = known.understood()
     changes = [
-        SettingChange(path.removeprefix("kubeup:"), "(secret)", "(secret, set again)")
+        _set_again(path)
         for path, ciphertext in new.ciphertexts.items()
         if old.ciphertexts.get(path, ciphertext) != ciphertext
     ]
@@ -83,6 +88,8 @@ def hidden_settings(old: RawConfig, new: RawConfig, known: Settings) -> list[Set
         was, now = old.values.get(key), new.values.get(key)
         if was != now and not key.startswith("kubeup:") and key not in understood:
             changes.append(SettingChange(key, was and "(not shown)", now and "(new value, not shown)"))
+        elif was and now and was != now and understood.get(key.removeprefix("kubeup:")) == ENCRYPTED:
+            changes.append(_set_again(key))  # written in clear, on one side at least
     return changes
 
 

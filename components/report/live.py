@@ -35,7 +35,9 @@ class Observation:
 
 def without_logins(message: str) -> str:
     """A backend's URL can hold a password or a signed query, and Pulumi's errors quote it."""
-    return re.sub(r"(://[^\s?\"']*)\?[^\s\"']+", r"\1", re.sub(r"://[^\s/]*@", "://", message))
+    return re.sub(
+        r"://[^\s\"']*", lambda url: "://" + url[0][3:].partition("?")[0].rpartition("@")[2], message
+    )
 
 
 def backend_stacks(root: Path) -> dict[str, str]:

@@ -31,7 +31,8 @@ def requirement(direct_url: str | None, version: str) -> tuple[str, Path | None]
     origin = json.loads(direct_url)
     url, inner = origin["url"], f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
     if vcs := origin.get("vcs_info"):
-        return f"kubeup @ {vcs['vcs']}+{url}@{vcs['commit_id']}{inner}", None
+        # Without `kubeup @`, which older versions of pip refuse before git+file:.
+        return f"{vcs['vcs']}+{url}@{vcs['commit_id']}{inner}", None
     local = Path(unquote(urlsplit(url).path))
     if url.startswith("file:") and local.suffix == ".whl" and local.is_file():
         return f"./vendor/{local.name}", local

@@ -4,7 +4,8 @@
   `stack=NAME` chooses another example.
 - `file=PATH` is a file in the project, for the page's stacks to name.
 - `sh` has its `kubeup`, `pulumi` and `make` lines checked for commands and options that exist.
-- `lab` blocks also run, in order, in one lab for each page: `sh` in bash, `yaml` as an edit of the stack.
+- `lab` blocks also run, in order, in one lab for each page: `sh` in bash, `yaml` as an edit of the stack,
+  and `text` as what the last `sh` block must have printed.
 """
 
 import re

@@ -10,7 +10,7 @@ from tests.report import unbooted
 
 
 def test_two_gce_clusters_on_a_network_of_the_programs_own(lab):
-    gce.cloud(lab, boot=False)
+    gce.cloud_of(lab, boot=False)
     write_files(REPO / "docs/library.md", lab.project)
     program = (lab.project / "__main__.py").read_text()
     lab.write_program(program.replace("GceConfig(", f"GceConfig(metadata_url='http://{METADATA}',"))
@@ -19,7 +19,9 @@ def test_two_gce_clusters_on_a_network_of_the_programs_own(lab):
     assert set(lab.changes().values()) == {"create"}  # a preview, with the network's names unknown
     unbooted.up(lab)
     state = lab.state()
-    assert [each["inputs"]["name"] for each in state if each["type"].endswith(":Network")] == ["shared"]
+    assert [each["inputs"]["name"] for each in state if each["type"].endswith("/network:Network")] == [
+        "shared"
+    ]
     masters = {each["inputs"]["name"]: each["inputs"] for each in state if each["type"].endswith(":Instance")}
     for name in ("blue", "green"):
         assert masters[f"{name}-master-0"]["networkInterfaces"][0]["subnetwork"].endswith(name)

@@ -31,6 +31,12 @@ def test_a_stack_is_valid(block, tmp_path):
     SCHEMA.validate({"config": config})
 
 
+def test_the_readme_shows_a_real_report():
+    """The one in pull-requests.md, which is compared with the command's output."""
+    reports = {block.page.name: block.text for block in BLOCKS if block.text.startswith("kubeup: 1 stack")}
+    assert reports.get("README.md") == reports["pull-requests.md"]
+
+
 def commands(script):
     for line in script.replace("\\\n", "").splitlines():
         words = shlex.shlex(line, posix=True, punctuation_chars=True)

@@ -46,6 +46,22 @@ def test_a_file_that_a_stack_names(repository, named):
     ]
 
 
+@pytest.mark.parametrize("named", ["real/p.yaml", "@linked/p.yaml", "link.yaml"])
+def test_a_patch_is_read_as_it_was_at_the_base(lab, named):
+    repository = Repository(lab, "talos")
+    patch = "machine: {sysctls: {vm.swappiness: '%d'}}\n"
+    repository.write("real/p.yaml", patch % 10)
+    repository.write("../outside.yaml", "machine: {sysctls: {vm.panic_on_oom: '1'}}\n")
+    (lab.project / "linked").symlink_to("real")
+    (lab.project / "link.yaml").symlink_to("real/p.yaml")
+    lab.configure({"patches": [named, "../outside.yaml"]}, "talos")
+    repository.merge()
+    repository.write("real/p.yaml", patch % 20)
+    [change] = repository.stacks()[1]["talos"]["rendered"]
+    edits = [line for line in change["diff"] if line[0] in "+-"]
+    assert [(line[0], line[-2:]) for line in edits] == [("-", "10"), ("+", "20")]
+
+
 def test_the_base_is_where_the_branch_began(repository):
     repository.git("switch", "main")
     repository.lab.configure({"apiAccess": ["198.51.100.0/24"]}, "gce-ha")
@@ -115,6 +131,7 @@ def test_changed_secrets_are_named_but_not_shown(repository):
     set_secrets("hunter2")
     done = repository.report("--base=main", "--details")
     assert "+ sshPrivateKey: (secret, set again)" in done.stdout
+    assert "+ sshPassword: (secret, set again)" in done.stdout
     assert "+ alicloud:secretKey: (new value, not shown)" in done.stdout
     assert "hunter" not in done.output
 

@@ -68,7 +68,7 @@ def test_a_bad_stack_name_writes_nothing(tmp_path, name):
                 "vcs_info": {"vcs": "git", "commit_id": "abc"},
                 "subdirectory": "k",
             },
-            "kubeup @ git+ssh://git@example.com/k@abc#subdirectory=k",
+            "git+ssh://git@example.com/k@abc#subdirectory=k",
             True,
         ),
     ],
