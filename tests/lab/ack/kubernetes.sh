@@ -6,7 +6,7 @@ printf '%s\0' "$@" > /lab/vendor-args
 env -0 > /lab/vendor-env
 echo "$PWD $(umask)" >> /lab/vendor-runs
 echo "+ kubeadm join --token $TOKEN $ALL_ARGS $CALLBACK_URL"
-echo "token: $TOKEN" >> /var/log/ack-deploy.log
+trap 'echo "token: $TOKEN" >> /var/log/ack-deploy.log' EXIT
 
 pause_while() {
   [[ ! -e /lab/$1 ]] || touch "/lab/$1.reached"
