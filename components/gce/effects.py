@@ -6,6 +6,7 @@ from ipaddress import IPv4Network, collapse_addresses
 import yaml
 
 from kubeup.gce import boot, kubeadm, plan
+from kubeup.gce.addons import render
 from kubeup.gce.config import GceConfig, Pool
 from kubeup.gce.openings import Opening, openings
 from kubeup.gce.talos import effects as talos
@@ -145,4 +146,5 @@ def rendered(config: GceConfig) -> dict[str, str]:
     documents = {"masters": kubeadm.master(config, "MASTER_ADDRESS", "INTERNAL_ADDRESS", public)}
     for name, pool in config.pools.items():
         documents[f"pool {name}"] = [*kubeadm.node(pool), {"labels": pool.labels}]
+    documents["add-ons and manifests"] = render.without_secrets(render.objects(config, "NETWORK", "SUBNET"))
     return {title: yaml.dump_all(found, Dumper=yaml.CSafeDumper) for title, found in documents.items()}

@@ -9,6 +9,7 @@ from pulumi_gcp import compute
 from kubeup.gce import machines, plan, vm
 from kubeup.gce.config import Pool
 from kubeup.gce.context import Part
+from kubeup.step.resource import edits
 
 _SECONDS_TO_JOIN = 900  # before autohealing may recreate a VM; new IAM grants can take ten minutes
 
@@ -83,13 +84,14 @@ class NodePool(Part):
                     opts=self.child([manager, *rolls_after]),
                 )
             )
+        wanted = {"groups": {group.name: asdict(group) for group in self.groups}, "digest": software.digest}
         self.rolled = base.context.step(
             f"{name}-roll",
             "kubeup.gce.steps.pools:converge",
             settings={
                 "pool": pool_name,
-                "groups": {group.name: asdict(group) for group in self.groups},
-                "digest": software.digest,
+                **wanted,
+                "edits": edits(f"{name}-edits", wanted, self.child()),
                 "maxUnavailable": pool.max_unavailable,
                 "restore": config.restore,
                 "reconcile": config.reconcile,

@@ -79,3 +79,12 @@ def guard(name: str, rules: str, facts: dict[str, Any], opts: pulumi.ResourceOpt
     """Fails when `rules(saved facts, new facts)` yields a refusal. Everything else must depend on it."""
     settings = {"rules": rules, "facts": facts}
     return Step(name, "kubeup.step.guard:check", settings=settings, remember=True, opts=opts)
+
+
+def edits(name: str, watched: Any, opts: pulumi.ResourceOptions | None = None) -> pulumi.Output[int]:
+    """A number that grows whenever `watched` changes, for the settings of a step that can fail midway.
+
+    Pulumi forgets a failed update, so undoing the edit would look like no change, and undo nothing.
+    """
+    step = Step(name, "kubeup.step.edits:count", secrets={"watched": watched}, remember=True, opts=opts)
+    return step.result["edits"]

@@ -9,7 +9,7 @@ from kubeup.gce import plan
 from kubeup.gce.addons import render
 from kubeup.gce.context import Context
 from kubeup.kube import manifests
-from kubeup.step.resource import Step
+from kubeup.step.resource import Step, edits
 from kubeup.step.wait import some
 
 
@@ -30,11 +30,12 @@ def declare(
         "reconcile": config.reconcile,
         "restore": config.restore,
     }
+    content = plan.digest(users)  # in plain state, it would let a short password be guessed
     step = context.step(
         name,
         "kubeup.gce.addons.step:apply",
-        settings=settings,
-        secrets={"manifests": plan.digest(users)},  # in plain state, it would let a short password be guessed
+        settings=settings | {"edits": edits(f"{name}-edits", [settings, content], opts)},
+        secrets={"manifests": content},
         opts=opts,
     )
     started = time.time()

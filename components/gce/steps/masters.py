@@ -32,7 +32,7 @@ def _check_snapshot(site: Site, url: str, keys_id: str) -> None:
     for name in {vm["labels"]["kubeup-cluster"] for vm in twins} - {site.name}:
         vms = site.google.everywhere("instances", filter=f"labels.kubeup-cluster = {name}")
         if any(vm["status"] != "TERMINATED" for vm in vms):
-            fix = "destroy it or stop its VMs first, or restore into another project"
+            fix = "destroy it first, or restore into another project"
             raise ConfigError([("restore", f"cluster {name}, which has the same keys, is running; {fix}")])
 
 
