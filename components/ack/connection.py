@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from threading import Thread
 from typing import Any
@@ -78,8 +79,9 @@ class Ssh:
         try:
             async with asyncio.timeout(seconds):
                 process = await connection.create_process(command, encoding=None)
-                process.stdin.write(stdin)
-                process.stdin.write_eof()
+                with suppress(BrokenPipeError):  # a quick command has ended by now
+                    process.stdin.write(stdin)
+                    process.stdin.write_eof()
                 done = await process.wait()
         except (OSError, asyncssh.Error) as error:
             connection.abort()

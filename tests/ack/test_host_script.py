@@ -7,6 +7,7 @@ import tarfile
 from base64 import b64encode
 from datetime import datetime, timedelta
 
+import asyncssh
 import pytest
 
 from kubeup import pki
@@ -473,6 +474,20 @@ def test_the_work_holds_a_lock_and_outlives_its_connection(cloud):
     assert attach.start().machine.look().running
     attach.host.release("before-join")
     assert (attach.end().phase, attach.host.installs) == ("joined", 1)
+
+
+def test_a_command_may_end_before_its_input_is_sent(cloud, monkeypatch):
+    attach = Attach(cloud)
+    attach.succeeds()
+    create = asyncssh.SSHClientConnection.create_process
+
+    async def late(*args, **options):
+        process = await create(*args, **options)
+        await process.wait_closed()
+        return process
+
+    monkeypatch.setattr(asyncssh.SSHClientConnection, "create_process", late)
+    assert attach.machine.look().phase == "joined"
 
 
 def test_the_deadline_ends_the_vendors_script(cloud):
