@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from kubeup.config.fields import Name, Number, Seconds, Secret, Text, Version, any_case, is_output, matching
 from kubeup.config.model import ClusterConfig, Mistakes, Model
-from kubeup.talos.patches import Patch, Patches
+from kubeup.talos.patches import Patch, Patches, only_patches_are_secret
 from kubeup.talos.settings import Address, NodeDefaults, Schematic, TalosNode, gateways, is_mac, on_link
 from kubeup.talosctl import releases
 
@@ -75,7 +75,9 @@ class TalosConfig(ClusterConfig):
     defaults: NodeDefaults = Field(
         default_factory=NodeDefaults, description="Settings for nodes that lack their own."
     )
-    nodes: dict[Name, TalosNode] = Field(description=f"The machines by name, at most {MAX_NODES:,}.")
+    nodes: Annotated[dict[Name, TalosNode], BeforeValidator(only_patches_are_secret)] = Field(
+        description=f"The machines by name, at most {MAX_NODES:,}."
+    )
     patches: Patches = Field(default=[], description="Patches for every node, applied first.")
     control_plane_patches: Patches = Field(
         default=[], description="Patches for control planes, after `patches`."

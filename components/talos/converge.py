@@ -134,7 +134,7 @@ def converge(desired: Desired, former: list[Entry], previous: Mapping[str, Any] 
     wait_until(lambda: marks.sync(kube, list(config.machines.values())), "labels and taints", timeout)
     hostnames = {member.name for member in everyone}
     gone = [entry for entry in former if entry.hostname not in hostnames]
-    removal.retire(gone, found.removed, fleet.control_planes, kube, keys, policy)
+    removal.retire(gone, found.removed, fleet, keys)
 
     wait_until(Fleet(everyone, kube, policy).require_healthy, "a healthy cluster", timeout)
     outside = Kube.as_admin(desired.endpoint, keys.authority("k8s"))

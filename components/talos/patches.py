@@ -87,23 +87,41 @@ def _read(name: str, root: Path) -> dict[str, Any]:
     return {"file": name, "secret": text, "sets": sets}
 
 
-def _in_clear(context: dict[str, Any]) -> str | None:
-    """The stack file's values without its secrets; None if it has no secret that a patch could be.
+def _as_written(context: dict[str, Any]) -> list[stackfile.RawConfig] | None:
+    """The stack with its secrets still encrypted; None if it has none that a patch could be.
 
     The engine says only which top-level keys hold secrets, and hands those over decrypted.
     """
     raw: stackfile.RawConfig | None = context.get("raw")
     if not raw or not raw.secret_keys - {"kubeup:keys"}:
         return None
-    if "clear" not in context:
-        values = [
-            value for key, value in raw.values.items() if key not in raw.secret_keys or ENCRYPTED in value
-        ]
-        for folder in (raw.root, raw.root / "stacks"):
+    if "written" not in context:
+        context["written"] = [raw] if raw.ciphertexts else []
+        for folder in () if raw.ciphertexts else (raw.root, raw.root / "stacks"):
             with suppress(ConfigError):
-                values += stackfile.read(folder / f"Pulumi.{raw.stack}.yaml").values.values()
-        context["clear"] = "\n".join(_compact(json.loads(v)) for v in values if v.startswith(("[", "{")))
-    return str(context["clear"])
+                context["written"].append(stackfile.read(folder / f"Pulumi.{raw.stack}.yaml"))
+    return list(context["written"])
+
+
+def _in_clear(context: dict[str, Any]) -> str | None:
+    """All that the stack file shows of its maps and lists, if it hides anything."""
+    if (written := _as_written(context)) is not None and "clear" not in context:
+        values = [value for raw in written for value in raw.values.values() if value.startswith(("[", "{"))]
+        context["clear"] = "\n".join(_compact(json.loads(value)) for value in values)
+    return context.get("clear")
+
+
+def only_patches_are_secret(nodes: Any, info: ValidationInfo) -> Any:
+    """A node's other settings show in previews."""
+    paths = [path for raw in _as_written(info.context or {}) or [] for path in raw.ciphertexts]
+    below = [
+        path.removeprefix("kubeup:nodes").lstrip(".") for path in paths if path.startswith("kubeup:nodes")
+    ]
+    if exposed := [path for path in below if not re.match(r"[^.]+\.patches\[", path)]:
+        raise ConfigError(
+            (path, "would be stored in plain state; set it without --secret") for path in exposed
+        )
+    return nodes
 
 
 def _compact(value: Any) -> str:

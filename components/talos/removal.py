@@ -6,14 +6,13 @@ from contextlib import suppress
 from kubeup import rollout
 from kubeup.errors import KubeupError, NotYet
 from kubeup.kube import nodes
-from kubeup.kube.client import Kube
 from kubeup.step.wait import DeadlinePassed, progress, some, wait_until
 from kubeup.talos import inventory
 from kubeup.talos.inventory import Entry
 from kubeup.talos.render import OWNER
 from kubeup.talosctl import documents, etcd, hardware
 from kubeup.talosctl.cli import Refused
-from kubeup.talosctl.fleet import Policy
+from kubeup.talosctl.fleet import Fleet
 from kubeup.talosctl.keys import Keys
 from kubeup.talosctl.node import Facts, Node, State
 
@@ -97,21 +96,18 @@ def drop_unwell(
     return {name: node for name, node in leaving.items() if name not in unwell}
 
 
-def retire(
-    former: Sequence[Entry],
-    live: Mapping[str, Node],
-    staying: etcd.ControlPlanes,
-    kube: Kube,
-    keys: Keys,
-    policy: Policy,
-) -> None:
+def retire(former: Sequence[Entry], live: Mapping[str, Node], staying: Fleet, keys: Keys) -> None:
     """`former` are no longer declared; those not `live` are dead, or run under a new name."""
+    kube, policy = staying.kube, staying.policy
     leaving = list(
         {
             e.hostname: e for e in former if e.hostname in live and live[e.hostname].address == e.address
         }.values()
     )
-    voters = {**staying, **{entry.hostname: live[entry.hostname] for entry in leaving if entry.control_plane}}
+    voters = {
+        **staying.control_planes,
+        **{entry.hostname: live[entry.hostname] for entry in leaving if entry.control_plane},
+    }
 
     def forget(name: str) -> None:
         wait_until(lambda: kube.delete(nodes.path(name)), f"Node {name} to go", policy.timeout)
@@ -135,7 +131,9 @@ def retire(
         [e for e in leaving if not e.control_plane],
         policy.max_unavailable,
     )
-    rollout.roll(order, remove, lambda _: None)
+    rollout.roll(
+        order, remove, lambda _: wait_until(staying.require_ready, "the nodes that stay", policy.timeout)
+    )
     _await_maintenance(leaving, keys, policy.timeout)
 
 

@@ -178,6 +178,9 @@ class Fleet:
 
     def require_healthy(self) -> None:
         etcd.require_healthy(self.control_planes | self.leaving)
+        self.require_ready()
+
+    def require_ready(self) -> None:
         kubernetes.require_ready(self.kube, [member.name for member in self.members], own_cni=self.own_cni)
 
     def await_joined(self, arrivals: Sequence[Member]) -> None:

@@ -217,6 +217,12 @@ def test_adding_and_removing_show_as_such(lab, rack):
     assert planned(lab) == updated | {"node-worker3": "create", "node-worker1": "delete"}
 
 
+def test_a_secret_that_previews_would_show_is_refused(lab, rack):
+    lab.set_secret("nodes.cp2.labels.owner", "private")
+    for refused in (lab.pulumi("preview", check=False), lab.kubeup("check", lab.stack_file(), check=False)):
+        assert "kubeup:nodes.cp2.labels.owner: would be stored in plain state" in refused.output
+
+
 def test_other_keys_and_another_name_are_refused(lab, rack):
     lab.configure({"name": "other"})
     assert "kubeup:name: cannot change" in lab.up(check=False).output
