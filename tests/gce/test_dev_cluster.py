@@ -121,12 +121,13 @@ def test_a_harmful_edit_is_refused_before_anything_changes(lab, cloud, edit, rea
 
 def test_one_master_grows_to_three_while_the_pool_shrinks(lab, cloud):
     endpoint, (first,) = lab.outputs()["endpoint"], cloud.vms("master")
+    running = first.run("pidof etcd kube-apiserver").stdout
     pools = {"default": {"size": 1, "zones": THREE_ZONES[:1]}}
     lab.configure({"zones": THREE_ZONES, "masters": {"count": 3}, "pools": pools})
     lab.up()
     assert lab.outputs()["endpoint"] == endpoint
     assert probes.has(lab, "before")
-    assert len(first.boots) == 1 and first.exists
+    assert first.run("pidof etcd kube-apiserver").stdout == running
     probes.assert_one_etcd(cloud, 3)
     assert {node["metadata"]["name"] for node in probes.get(lab, "nodes")["items"]} == {
         vm.name for vm in cloud.vms()

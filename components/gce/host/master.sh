@@ -44,13 +44,13 @@ write_local_config() {
 
 # The API server goes first, so that it has etcd while it hands its clients over.
 stop_control_plane() {
-  if systemctl is-active --quiet kubelet; then
-    rm -f "$MANIFESTS"/kube-*.yaml
-    retry 120 "the API server to stop" closed 6443
-    rm -f "$MANIFESTS/etcd.yaml"
-    retry 120 "etcd to stop" closed 2380
-  fi
-  rm -f "$MANIFESTS"/{kube-*,etcd}.yaml "$STATE/applied"
+  rm -rf "$STATE/applied" "$STATE/manifests"
+  if listening 6443 || listening 2380; then systemctl start kubelet; fi
+  rm -f "$MANIFESTS"/kube-*.yaml
+  retry 120 "the API server to stop" closed 6443
+  rm -f "$MANIFESTS/etcd.yaml"
+  retry 120 "etcd to stop" closed 2380
+  if systemctl is-active --quiet kubelet; then systemctl stop kubelet; fi
 }
 
 refuse_version_jump() {
@@ -81,8 +81,7 @@ rebuild_control_plane() {
   rm -f "${self_signed[@]}" /etc/kubernetes/*.conf
 }
 
-start_control_plane() {
-  stage "starting the control plane"
+write_control_plane() {
   write_local_config
   phase local kubeconfig all
   remember "$DISK/version" "$VERSION"
@@ -90,8 +89,25 @@ start_control_plane() {
   phase local etcd local
   phase local control-plane all
   phase local kubelet-start
+  rm -rf "$STATE/manifests.new"
+  cp -r "$MANIFESTS" "$STATE/manifests.new"
   sync --file-system "$STATE"
+  mv "$STATE/manifests.new" "$STATE/manifests"
   remember "$STATE/control-plane" "$CONTROL_PLANE"
+}
+
+# Any write to a manifest restarts its pod, so a running control plane is only repaired, from copies.
+repair_control_plane() {
+  local copy
+  for copy in "$STATE/manifests"/{kube-*,etcd}.yaml; do
+    cmp --silent "$copy" "$MANIFESTS/${copy##*/}" || cp "$copy" "$MANIFESTS/"
+  done
+  systemctl start kubelet
+}
+
+start_control_plane() {
+  stage "starting the control plane"
+  if [ -d "$STATE/manifests" ]; then repair_control_plane; else write_control_plane; fi
   promote_if_learner
   retry 300 "the API server (it needs most masters up, and tcp 2380 open between them)" api_ready
 }
