@@ -10,19 +10,17 @@ from hypothesis import strategies as st
 from kubeup.config import goyaml, stackfile
 from kubeup.config.load import load
 from kubeup.errors import ConfigError
+from tests.config.test_mistakes import GOOD
 
-CLEAN = """\
-config:
-  gcp:project: example-project
-  kubeup:topology: gce
-  kubeup:kubernetes: 1.34.3
-  kubeup:zones: [us-central1-a]
-  kubeup:apiAccess: [203.0.113.0/24]
+CLEAN = (
+    GOOD
+    + """\
   kubeup:masters: {count: 3, diskType: pd-ssd}
   kubeup:pools:
     web: {size: 8, spot: true, labels: {gpu: "no"}}
     batch: {size: 2, spot: true, labels: {gpu: "no"}}
 """
+)
 ANCHORED = CLEAN.replace("web: {", "web: &web {").replace(
     'batch: {size: 2, spot: true, labels: {gpu: "no"}}', "batch: {size: 2, <<: *web}"
 )

@@ -1,5 +1,7 @@
 """Everyday changes, each reported without credentials and against the state of a real `up`."""
 
+import json
+
 import pytest
 
 from tests.lab.lab import Lab
@@ -159,6 +161,24 @@ def test_a_login_without_the_passphrase(repository, flags, code, status):
     found, stacks = repository.stacks(TALOS, *flags, env={"PULUMI_CONFIG_PASSPHRASE": ""})
     assert (found, stacks[TALOS]["status"], stacks[TALOS]["live"]) == (code, status, False)
     assert "passphrase" in str(stacks[TALOS])
+
+
+def test_a_node_that_an_unfinished_up_installed(lab):
+    repository = Repository(lab, TALOS)
+    lab.use(TALOS, {"nodes": {"cp1": NODES["cp1"]}})
+    lab.up()
+    [settings] = [each for each in lab.state() if each["urn"].endswith("::settings")]
+    lab.use(TALOS, {"nodes": {name: NODES[name] for name in ("cp1", "worker1")}})
+    lab.up()
+    repository.merge()
+    # As if that `up` had failed before its last step.
+    state = lab.pulumi("stack", "export").json()
+    for each in state["deployment"]["resources"]:
+        if each["urn"] == settings["urn"]:
+            each |= {"inputs": settings["inputs"], "outputs": settings["outputs"]}
+    lab.pulumi("stack", "import", stdin=json.dumps(state))
+    code, report = after(repository, TALOS, {"nodes": {"cp1": NODES["cp1"]}}, True)
+    assert (code, [hazard["subject"] for hazard in report["hazards"]]) == (3, ["worker1"])
 
 
 def test_secrets_never_appear(repository):

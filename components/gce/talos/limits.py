@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from kubeup.config.model import Mistakes, Model
 from kubeup.talosctl import releases
@@ -26,7 +26,7 @@ _REFUSED = {
 def _with(model: M, **defaults: Any) -> M:
     """Unlike `model_copy`, this leaves the keys unset, so that they are not saved as the user's."""
     unset = {name: value for name, value in defaults.items() if name not in model.model_fields_set}
-    return type(model).model_construct(set(model.model_fields_set), **(dict(model) | unset))
+    return cast(M, type(model).model_construct(set(model.model_fields_set), **(dict(model) | unset)))
 
 
 def defaults(config: GceConfig) -> dict[str, Any]:
