@@ -1,6 +1,5 @@
 """Installs the pinned programs from conda-forge into .tools/: `python -m tests.lab.tools`."""
 
-import asyncio
 import fcntl
 import hashlib
 import os
@@ -47,19 +46,8 @@ def built(name: str, recipe: object, build: Callable[[Path], object]) -> Path:
 
 def conda(name: str, *specs: str) -> Path:
     """A prefix holding exactly these packages. They are Go or static programs and need no dependencies."""
-
-    async def install(prefix: Path) -> None:
-        import rattler
-
-        wanted = {spec.split("=")[0] for spec in specs}
-        records = await rattler.solve(
-            ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
-        )
-        await rattler.install(
-            [r for r in records if r.name.normalized in wanted], prefix, show_progress=False
-        )
-
-    return built(name, specs, lambda prefix: asyncio.run(install(prefix)))
+    command = [sys.executable, "-m", "tests.lab.conda"]
+    return built(name, specs, lambda prefix: subprocess.run([*command, prefix, *specs], cwd=REPO, check=True))
 
 
 def kubernetes(version: str) -> Path:

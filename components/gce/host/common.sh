@@ -70,6 +70,7 @@ read_secret() { # VERSION FILE
 
 object_url() { echo "https://storage.googleapis.com/storage/v1/b/$1/o/${2//\//%2F}"; } # BUCKET NAME
 
+# shellcheck disable=SC2034 # the other files read them
 load_settings() {
   metadata instance/attributes/kubeup-settings > "$RUN/settings.json"
   eval "$(jq --raw-output '.variables | to_entries[] | "\(.key)=\(.value | @sh)"' "$RUN/settings.json")"

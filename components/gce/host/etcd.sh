@@ -136,6 +136,7 @@ set_data_aside() {
 }
 
 # Leaves the data folder, INITIAL_STATE and INITIAL_CLUSTER ready for etcd to start.
+# shellcheck disable=SC2034 # master.sh reads them
 prepare_etcd() {
   INITIAL_STATE=existing INITIAL_CLUSTER=$MEMBERS
   if has_data && ! must_restore; then

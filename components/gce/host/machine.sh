@@ -157,6 +157,7 @@ END
 }
 
 # Prints kubeadm's documents from the settings, after FILTER, with the flags that only the VM knows.
+# shellcheck disable=SC2153 # load_settings sets NAME
 kubeadm_config() { # FILTER [JQ OPTIONS]
   local zone
   zone=$(metadata instance/zone)

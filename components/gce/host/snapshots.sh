@@ -50,6 +50,7 @@ snapshot_if_due() {
   prune_snapshots
 }
 
+# shellcheck disable=SC2153 # load_settings sets NAME
 unpack_snapshot() { # FOLDER
   local path=${RESTORE#gs://} tool=etcdutl options=()
   stage "restoring $RESTORE"
