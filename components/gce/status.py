@@ -68,7 +68,10 @@ class _Survey:
         machine = _machine(vm, "master", self.site.google.get(vm.path), self.known, wanted)
         if self.config["os"]:
             return machine
-        if self.known is not None and not health.serves(self.site, vm):
+        try:
+            if self.known is not None:
+                health.require_serving(self.site, vm)
+        except NotYet:
             machine.problems.append("its API server or etcd is not ready")
         if (report := diagnosis.report(self.site, vm)) and report.state in ("failed", "fatal"):
             machine.problems.append(f"its boot script failed at stage: {report.stage}")

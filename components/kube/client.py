@@ -85,8 +85,9 @@ class Kube:
         return cls(server, ca["crt"], cls.admin_identity(ca))
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
+        options.setdefault("timeout", (3, 20))
         try:
-            reply = self._session.request(method, self.server + path, timeout=(3, 20), **options)
+            reply = self._session.request(method, self.server + path, **options)
         except requests.RequestException as error:
             raise ApiUnreachable(f"the API at {self.server} {_cause(error)}") from None
         if reply.ok:

@@ -4,7 +4,7 @@ from typing import Any
 
 import pulumi
 
-from kubeup.step.resource import Step, epoch, guard
+from kubeup.step.resource import Step, edits, epoch, guard
 from kubeup.talos import inputs, render, rules
 from kubeup.talos.config import TalosConfig
 from kubeup.talos.validate import validate
@@ -56,13 +56,6 @@ class TalosCluster(pulumi.ComponentResource):
             secret_result=True,
             opts=after(made),
         )
-        edits = Step(
-            f"{name}-edits",
-            f"{_STEPS}:count_edits",
-            secrets={"digest": inputs.digest(config)},
-            remember=True,
-            opts=after(machines),
-        )
         converged = Step(
             f"{name}-converge",
             f"{_STEPS}:converge",
@@ -71,7 +64,7 @@ class TalosCluster(pulumi.ComponentResource):
                 "keys": keys,
                 "templates": templates.result,
                 "machines": machines.result,
-                "edits": edits.result,
+                "edits": edits(f"{name}-edits", inputs.digest(config), after(machines)),
                 "patches": render.patch_texts(config),
             },
             remember=True,

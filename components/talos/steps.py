@@ -10,6 +10,7 @@ import yaml
 
 from kubeup import pki
 from kubeup.kube import kubeconfig
+from kubeup.step import edits
 from kubeup.step.call import Call
 from kubeup.talosctl import machineconfig
 from kubeup.talosctl.keys import Keys
@@ -43,11 +44,6 @@ def templates(call: Call) -> dict[str, Any]:
     }
 
 
-def count_edits(call: Call) -> dict[str, Any]:
-    """Pulumi forgets a failed update, so undoing the edit would look like no change, and undo nothing."""
-    return {"edits": (call.previous or {}).get("edits", 0) + 1}
-
-
 def record_machines(call: Call) -> dict[str, Any]:
     from kubeup.talos import inventory
     from kubeup.talosctl.node import api_url
@@ -58,7 +54,7 @@ def record_machines(call: Call) -> dict[str, Any]:
     candidates = [api_url(entry.address) for entry in declared if entry.control_plane]
     default = previous["endpoint"] if previous.get("endpoint") in candidates else candidates[0]
     owner = previous.get("owner") or call.settings["owner"]
-    return found | {"endpoint": call.settings["endpoint"] or default, "owner": owner} | count_edits(call)
+    return found | {"endpoint": call.settings["endpoint"] or default, "owner": owner} | edits.count(call)
 
 
 def reset_machines(call: Call) -> None:

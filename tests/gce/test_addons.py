@@ -154,7 +154,7 @@ def test_the_engine_applies_edits_to_the_files_and_keeps_no_secret(api):
     save(lab.project, APPS % "second-password")
     lab.up()
     assert api.kube.get(secret)["data"] != before[0]
-    assert plain_inputs() == before[1]
+    assert plain_inputs() == before[1] | {"kubeup.edits": "2"}  # not even a hash of the password
 
     save(lab.project, "# nothing left\n")
     assert "kept as they hold data: Namespace shop" in lab.up().stdout.partition("Diagnostics:")[2]

@@ -36,7 +36,7 @@ POOL_EDITS = {
     "labels": ({"a": "b"}, ROLLED, True),
     "taints": (["a:NoSchedule"], ROLLED, True),
     "size": (1, {}, False),
-    "autoscale": ({"min": 0, "max": 1}, ROLLED, False),
+    "autoscale": ({"min": 0, "max": 1}, {}, False),
     "maxUnavailable": (2, {}, False),
     "autohealing": (False, {"InstanceGroupManager:-us-central1-a": "update"}, False),
     "openPorts": (OPEN, {}, False),
@@ -74,7 +74,11 @@ EDITS = {
     ),
     "masters.count": (
         3,
-        MASTER | each_master("Instance") | each_master("Address") | each_master("Disk", "-etcd"),
+        MASTER
+        | each_master("Instance")
+        | each_master("Address")
+        | each_master("Disk", "-etcd")
+        | {"SecretVersion:cluster-access-join": "replace"},  # a preview cannot know that the token stays
     ),
     "masters.machineType": ("e2-standard-4", MASTER),
     "masters.secureBoot": (False, MASTER),

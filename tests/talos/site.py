@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 from kubeup.config.load import from_given
+from kubeup.step import edits
 from kubeup.step.call import Call, gather, spread
 from kubeup.talos import inputs, render, steps
 from kubeup.talosctl.keys import Keys
@@ -103,7 +104,7 @@ class Site:
             steps.templates, {"name": config.name, "configFormat": config.config_format}, secret
         )
         more = {"templates": templates, "machines": machines, "patches": render.patch_texts(config)}
-        more["edits"] = self.step(steps.count_edits, {}, {"digest": inputs.digest(config)})
+        more["edits"] = self.step(edits.count, {}, {"watched": inputs.digest(config)})
         self.step(steps.converge, inputs.converge(config), secret | more)
 
     def destroy(self):

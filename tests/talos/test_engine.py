@@ -57,7 +57,7 @@ def test_names_in_state_are_stable(lab):
         "cluster-keys": ("kubeup.talos.steps:keys", None),
         "cluster-machines": ("kubeup.talos.steps:record_machines", "kubeup.talos.steps:reset_machines"),
         "cluster-templates": ("kubeup.talos.steps:templates", None),
-        "cluster-edits": ("kubeup.talos.steps:count_edits", None),
+        "cluster-edits": ("kubeup.step.edits:count", None),
         "cluster-converge": ("kubeup.talos.steps:converge", None),
         "cluster-credentials": ("kubeup.talos.steps:credentials", None),
         **{f"cluster-node-{name}": (None, None) for name in NODES},

@@ -6,14 +6,18 @@ from kubeup.gce.plan import API_PORT
 from kubeup.gce.steps.diagnosis import VmsNotReady
 from kubeup.gce.steps.site import Site, Vm
 from kubeup.kube import nodes
-from kubeup.kube.client import ApiRefusal, Object
+from kubeup.kube.client import ApiRefusal, ApiUnreachable, Object
 
 
 def serves(site: Site, master: Vm) -> bool:
     """Its own API server's /readyz, which reads through its own etcd member and so needs it in a quorum."""
     try:
-        site.kube.request("GET", f"{nodes.NODES}/https:{master.name}:{API_PORT}/proxy/readyz")
+        site.kube.request("GET", f"{nodes.NODES}/https:{master.name}:{API_PORT}/proxy/readyz", timeout=(3, 5))
     except ApiRefusal:
+        return False
+    except ApiUnreachable:
+        # The proxy outwaits us on a master that is off. If the API answers, the silence was that master's.
+        site.kube.request("GET", "/version")
         return False
     return True
 
