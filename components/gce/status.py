@@ -9,7 +9,7 @@ from kubeup.gce.ssh import site_of
 from kubeup.gce.steps import diagnosis, health
 from kubeup.gce.steps.google import Object, last_part
 from kubeup.gce.steps.groups import ManagedGroup
-from kubeup.gce.steps.site import Site, Vm
+from kubeup.gce.steps.site import Site, Vm, boot_variables
 from kubeup.kube import nodes
 from kubeup.rollout import each
 from kubeup.topologies import Machine, Status
@@ -65,15 +65,19 @@ class _Survey:
     def master(self, vm: Vm) -> Machine:
         gate = self.steps.get(f"cluster-master-{vm.name[-1]}-before", {})
         wanted = self.wanted(self.config["masters"], gate.get("digest"))
-        machine = _machine(vm, "master", self.site.google.get(vm.path), self.known, wanted)
-        if self.config["os"]:
+        instance = self.site.google.get(vm.path)
+        machine = _machine(vm, "master", instance, self.known, wanted)
+        if self.config["os"] or instance is None:
             return machine
         try:
             if self.known is not None:
                 health.require_serving(self.site, vm)
         except NotYet:
             machine.problems.append("its API server or etcd is not ready")
-        if (report := diagnosis.report(self.site, vm)) and report.state in ("failed", "fatal"):
+        report = diagnosis.report(self.site, vm)
+        # It may take half a minute to notice that the settings which failed were taken back.
+        current = ("-", boot_variables(instance)["REVISION"])
+        if report and report.state in ("failed", "fatal") and report.revision in current:
             machine.problems.append(f"its boot script failed at stage: {report.stage}")
         annotations = (self.known or {}).get(vm.name, {}).get("metadata", {}).get("annotations", {})
         if expiry := annotations.get("kubeup.io/certificates-expire"):

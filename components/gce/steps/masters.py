@@ -1,6 +1,5 @@
 """The gates on either side of a change to one master. Both decide from the live cluster."""
 
-import json
 import secrets
 from contextlib import suppress
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from kubeup.errors import ConfigError, NotYet
 from kubeup.gce.steps import bucket, diagnosis, health
 from kubeup.gce.steps.google import Object, last_part, object_url
-from kubeup.gce.steps.site import Site, Vm
+from kubeup.gce.steps.site import Site, Vm, boot_variables
 from kubeup.kube import nodes
 from kubeup.rollout import keeps_quorum
 from kubeup.step.call import Call
@@ -38,8 +37,7 @@ def _check_snapshot(site: Site, url: str, keys_id: str) -> None:
 
 def _declared_members(instance: Object) -> int:
     """How many masters this VM was last told about."""
-    metadata = {item["key"]: item["value"] for item in instance["metadata"]["items"]}
-    return int(json.loads(metadata["kubeup-settings"])["variables"]["LAST_INDEX"]) + 1
+    return int(boot_variables(instance)["LAST_INDEX"]) + 1
 
 
 def _has_failed(site: Site, master: Vm, members: list[Vm]) -> bool:

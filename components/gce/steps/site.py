@@ -1,5 +1,6 @@
 """A cluster, as a step reaches it: through Google's APIs and through Kubernetes'."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,12 @@ class Vm:
     @classmethod
     def at(cls, url: str) -> "Vm":
         return cls(last_part(url), url.split("/")[-3])
+
+
+def boot_variables(instance: Object) -> dict[str, Any]:
+    """What this VM's boot script was last told."""
+    metadata = {item["key"]: item["value"] for item in instance["metadata"]["items"]}
+    return dict(json.loads(metadata["kubeup-settings"])["variables"])
 
 
 class Site:
