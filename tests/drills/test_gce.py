@@ -116,7 +116,7 @@ def test_an_upgrade_survives_a_missing_version_a_dead_master_and_being_killed(la
     dead = cloud.vms("master")[2]
     cloud.cut_network(dead)
     lab.configure({"kubernetes": "1.34.3", "timeouts": {"ready": 30}})
-    assert f"not healthy yet: {dead.name}" in failure(lab)
+    assert f"ready: {dead.name}" in failure(lab).lower()
     assert all('"VERSION": "1.33.4"' in vm.metadata["kubeup-settings"] for vm in cloud.vms())
     cloud.cut_network(dead, False)
 
@@ -137,12 +137,10 @@ def test_masters_change_machine_and_image_in_turn_and_one_that_lost_its_disk_rej
         return True
 
     watcher = Client(count_down)
-    lab.configure({"masters": {"count": 3, "machineType": "e2-standard-4", "etcdDiskSize": 21}})
+    lab.configure({"masters": {"count": 3, "machineType": "e2-standard-4"}})
     lab.up(timeout=1500)
     assert cloud.vms("master") == before and all(len(vm.boots) == 2 for vm in before)
-    lab.configure(
-        {"masters": {"count": 3, "machineType": "e2-standard-4", "etcdDiskSize": 21, "image": "debian"}}
-    )
+    lab.configure({"masters": {"count": 3, "machineType": "e2-standard-4", "image": "debian"}})
     lab.up(timeout=1500)
     assert not any(vm.exists for vm in before)
     watcher.longest_gap()
@@ -168,8 +166,14 @@ def test_two_deleted_masters_come_back_and_a_snapshot_restores_all_three(lab):
     lab.up("--refresh")
     assert probes.has(lab, "after")
 
+    def revision():
+        return int(probes.get(lab, "node", "gce-dev-master-0")["metadata"]["resourceVersion"])
+
+    used = revision()
+    cloud.fault(r"snapshots.*\.db", delay=3, times=1)  # so that the masters' clocks differ as they restore
     lab.configure({"restore": probes.snapshots(cloud)[0]})
     lab.up(timeout=1500)
+    assert revision() > used + 10**8
     assert probes.has(lab, "before") and not probes.has(lab, "after")
     assert_converged(lab, cloud)
 
@@ -359,9 +363,16 @@ def test_a_private_cluster_with_an_own_build_in_an_existing_network(lab):
     assert (cloud.inventory(), cloud.hosts()) == (before, [])
 
 
-def test_a_disk_that_is_not_blank_is_never_formatted(lab):
+def test_a_master_serves_though_its_disk_cannot_grow_and_never_formats_one_that_is_not_blank(lab):
     cloud = up(lab, 0)
     (master,) = cloud.vms()
+    master.run("ln -s /bin/false /usr/local/sbin/resize2fs")
+    cloud.power_off(master)
+    lab.configure({"masters": {"etcdDiskSize": 21}, "timeouts": {"ready": 90}})
+    assert "at stage: " in failure(lab)
+    eventually(lambda: "failed in stage: growing the etcd disk" in master.serial, "the resize to fail")
+    assert probes.has(lab, "before")
+
     device = "/dev/disk/by-id/google-etcd"
     stop = "systemctl stop kubelet kubeup-watch; kill -9 $(pidof etcd kube-apiserver); sleep 2"
     master.run(f"{stop}; umount -A /var/lib/kubeup-etcd; wipefs -aqf {device}")

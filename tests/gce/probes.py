@@ -1,5 +1,6 @@
 """Ways to use and watch a lab cluster, as its users would."""
 
+import base64
 import json
 
 from tests.lab.gce.images import BUSYBOX
@@ -119,6 +120,10 @@ def assert_one_etcd(cloud, members):
     assert [[member.get("isLearner", False) for member in view["members"]] for view in views] == [
         [False] * members
     ] * members
+    # Members that numbered their revisions differently would hold different data.
+    key = {"key": base64.b64encode(b"/registry/namespaces/default").decode()}
+    seen = [int(etcd(vm, "kv/range", key)["header"]["revision"]) for vm in cloud.vms("master")]
+    assert max(seen) - min(seen) < 1000
 
 
 def secret_values(lab):

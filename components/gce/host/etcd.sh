@@ -31,10 +31,16 @@ mount_disk() {
     mkdir -p "$DISK"
     mount -t ext4 -o noatime "$DEVICE" "$DISK" || fatal "the etcd disk cannot be mounted, and was left alone"
   fi
-  if [ -e "$DISK/size" ] && [ "$(recall "$DISK/size")" != "$DISK_SIZE" ]; then resize2fs "$DEVICE"; fi
-  remember "$DISK/size" "$DISK_SIZE"
+  [ -e "$DISK/size" ] || remember "$DISK/size" "$DISK_SIZE"
   RUNNING_VERSION=$(recall "$DISK/version")
   RUNNING_VERSION=${RUNNING_VERSION:--}
+}
+
+grow_filesystem() {
+  [ "$(recall "$DISK/size")" != "$DISK_SIZE" ] || return 0
+  stage "growing the etcd disk's filesystem"
+  resize2fs "$DEVICE"
+  remember "$DISK/size" "$DISK_SIZE"
 }
 
 # Runs a tool out of etcd's image, so that the two always match.
@@ -103,6 +109,7 @@ promote_if_learner() {
   rm "$DISK/learner"
 }
 
+# The object holds a generation, and when it was written.
 read_founding() {
   local status
   status=$(google --output "$RUN/founded" --write-out '%{http_code}' "$(object_url "$BUCKET" founded)?alt=media") &&
@@ -116,12 +123,12 @@ read_founding() {
 # A restore founds the cluster anew, as another generation.
 is_founded() {
   retry 120 "bucket $BUCKET (a 403 means a missing grant; a new one can take ten minutes)" read_founding || exit
-  [ -e "$RUN/founded" ] && { [ -z "$RESTORE" ] || [ "$(< "$RUN/founded")" = "$GENERATION" ]; }
+  [ -e "$RUN/founded" ] && { [ -z "$RESTORE" ] || [[ $(< "$RUN/founded") == "$GENERATION "* ]]; }
 }
 
 record_founding() {
   [ "$(recall "$DISK/recorded")" != "$GENERATION" ] || return 0
-  remember "$RUN/founded" "$GENERATION"
+  remember "$RUN/founded" "$GENERATION $(date +%s)"
   retry 120 "bucket $BUCKET" upload "$RUN/founded" founded
   remember "$DISK/recorded" "$GENERATION"
 }

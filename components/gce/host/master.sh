@@ -184,6 +184,7 @@ apply_settings() {
   [ "$INDEX" != "$LAST_INDEX" ] || publish_cluster
   retry 120 "this master's Node" phase local mark-control-plane
   announce_expiry
+  grow_filesystem # last, so that the master serves even if this fails
   annotate revision "$REVISION" # what `pulumi up` waits for
   remember "$STATE/applied" "$REVISION"
   find /opt/kubeup -mindepth 1 -maxdepth 1 ! -name "$BUILD" -exec rm -rf {} +

@@ -50,18 +50,29 @@ snapshot_if_due() {
   prune_snapshots
 }
 
+# A revision above any that the cluster has used makes controllers and kubelets drop their caches.
+# Masters that disagreed on it would hold different data, so it comes from the bucket, not from their clocks.
+revision_jump() { # TOOL
+  local founded revision jump
+  founded=$(recall "$RUN/founded")
+  revision=$(etcd_tool "$1" snapshot status "$STATE/snapshot.db" --write-out json | jq --exit-status .revision) || return
+  jump=$(((${founded#* } + 0 - 1700000000) * 10 ** 7 - revision))
+  echo $((jump > 10 ** 9 ? jump : 10 ** 9))
+}
+
 # shellcheck disable=SC2153 # load_settings sets NAME
 unpack_snapshot() { # FOLDER
-  local path=${RESTORE#gs://} tool=etcdutl options=()
+  local path=${RESTORE#gs://} tool=etcdutl options=() jump
   stage "restoring $RESTORE"
   retry 120 "$RESTORE" google --fail --output "$STATE/snapshot.db" "$(object_url "${path%%/*}" "${path#*/}")?alt=media"
   [[ $(image_of etcd) != *:3.5.* ]] || tool=etcdctl # 3.5's image has no etcdutl
   [[ $RESTORE != *-offline-* ]] || options=(--skip-hash-check)
   rm -rf "$1"
-  # The jump in revision makes every controller and kubelet drop what it has cached.
-  etcd_tool "$tool" snapshot restore "$STATE/snapshot.db" "${options[@]}" --data-dir "$1" --name "$NAME" \
-    --initial-cluster "$MEMBERS" --initial-cluster-token "$GENERATION" --initial-advertise-peer-urls "$(peer_url)" \
-    --bump-revision "$((($(date +%s) - 1700000000) * 10000))" --mark-compacted ||
+  if ! jump=$(revision_jump "$tool") ||
+    ! etcd_tool "$tool" snapshot restore "$STATE/snapshot.db" "${options[@]}" --data-dir "$1" --name "$NAME" \
+      --initial-cluster "$MEMBERS" --initial-cluster-token "$GENERATION-$jump" \
+      --initial-advertise-peer-urls "$(peer_url)" --bump-revision "$jump" --mark-compacted; then
     fatal "$RESTORE cannot be restored, and this master's data was left alone; choose another snapshot"
+  fi
   rm "$STATE/snapshot.db"
 }

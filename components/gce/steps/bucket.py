@@ -17,7 +17,7 @@ def unique(call: Call) -> dict[str, str]:
 def founding(site: Site, bucket: str) -> str | None:
     """The generation that the masters recorded when etcd first came up, if it has."""
     reply = site.google.unless_absent("GET", object_url(bucket, "founded"), alt="media")
-    return None if reply is None else reply.text
+    return None if reply is None else reply.text.split()[0]
 
 
 def is_founded(recorded: str | None, restore: str | None) -> bool:

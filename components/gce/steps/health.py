@@ -8,6 +8,8 @@ from kubeup.gce.steps.site import Site, Vm
 from kubeup.kube import nodes
 from kubeup.kube.client import ApiRefusal, ApiUnreachable, Object
 
+_NOT_SERVING = "API server or etcd not ready"
+
 
 def serves(site: Site, master: Vm) -> bool:
     """Its own API server's /readyz, which reads through its own etcd member and so needs it in a quorum."""
@@ -24,7 +26,7 @@ def serves(site: Site, master: Vm) -> bool:
 
 def require_serving(site: Site, master: Vm) -> None:
     if not serves(site, master):
-        raise VmsNotReady([master], "not serving")
+        raise VmsNotReady([master], _NOT_SERVING)
 
 
 def revision(node: Object | None) -> str | None:
@@ -33,10 +35,14 @@ def revision(node: Object | None) -> str | None:
 
 
 def require(site: Site, masters: Sequence[Vm], revisions: dict[str, str]) -> None:
-    def healthy(master: Vm) -> bool:
+    def trouble(master: Vm) -> str | None:
         node = site.kube.get(nodes.path(master.name))
-        current = master.name not in revisions or revision(node) == revisions[master.name]
-        return current and nodes.is_ready(node) and serves(site, master)
+        if not nodes.is_ready(node):
+            return "not Ready"
+        if master.name in revisions and revision(node) != revisions[master.name]:
+            return "still applying its settings"
+        return None if serves(site, master) else _NOT_SERVING
 
-    if unhealthy := [master for master in masters if not healthy(master)]:
-        raise VmsNotReady(unhealthy, "not healthy yet")
+    troubles = {master: found for master in masters if (found := trouble(master))}
+    if troubles:
+        raise VmsNotReady(list(troubles), " or ".join(sorted(set(troubles.values()))))
