@@ -295,6 +295,7 @@ def test_pools_honour_a_budget_and_outlive_a_node_that_never_comes_back(lab):
     lab.up()
     assert_converged(lab, cloud)
     kill_at(lab, "destroy", "cluster-master-0 deleted")
+    lab.pulumi("refresh", "--yes")  # the provider fails on a VM whose deletion the state missed
     probes.assert_destroy_leaves_nothing(lab, cloud)
 
 
