@@ -145,7 +145,7 @@ class Rack:
                 if machine.config and (cluster := self.cluster_of(machine)):
                     if machine.serving:
                         cluster.register(machine)
-                    elif machine.stage == "booting" and not machine.etcd:
+                    elif machine.config.control_plane and machine.stage == "booting" and not machine.etcd:
                         self.loop.call_later(self.join_seconds, self.join, machine)
 
             holders = {}
