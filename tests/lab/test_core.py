@@ -61,6 +61,7 @@ def test_an_ended_owner_leaves_nothing(needs_lab, how):
         assert all(trace.exists() for trace in traces)
         assert folder in loop_devices()
         owner.send_signal(how)
+        assert owner.wait(timeout=120) == -how
     eventually(lambda: not any(trace.exists() for trace in traces))
     eventually(lambda: folder not in loop_devices())
 
