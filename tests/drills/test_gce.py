@@ -282,8 +282,10 @@ def test_pools_honour_a_budget_and_outlive_a_node_that_never_comes_back(lab):
     cloud.cut_network(dead)
     eventually(lambda: dead.name not in probes.ready_nodes(lab), "the node to be NotReady")
     lab.configure({"pools": lab.config()["pools"] | {"a": {"size": 1}}})
+    kill_at(lab, "up", f"deleting {dead.name}")
     lab.up()
     assert cloud.vms("-a-a-") == [alive]
+    assert dead.name not in lab.kubectl("get", "nodes").stdout
 
     untouched = cloud.vms("-b-a-")
     lab.configure({"pools": lab.config()["pools"] | {"a": {"size": 1, "labels": {"new": "yes"}}}})

@@ -124,7 +124,9 @@ def retire(call: Call) -> None:
     with suppress(NotYet):
         lives_on = ready.lives_on(site.kube)
     if lives_on and site.google.get(group.path):
+        known = nodes.by_name(site.kube)
         members = [member.vm for member in group.members()]
+        ready.forget_deleted(group, known, members)
         each(lambda vm: nodes.cordon(site.kube, vm.name), members)  # so that no pod moves twice
         for vm in members:
             _remove(group, vm, call.settings["timeouts"]["drain"])

@@ -38,6 +38,13 @@ def _expected(group: ManagedGroup, smallest: int, known: dict[str, Object]) -> l
     return [member.vm for member in members]
 
 
+def forget_deleted(group: ManagedGroup, known: dict[str, Object], members: list[Vm]) -> None:
+    """Nodes that an interrupted run drained, and whose VMs it told the group to delete."""
+    for name in known.keys() - {vm.name for vm in members}:
+        if name.rpartition("-")[0] == group.name and known[name]["spec"].get("unschedulable"):
+            group.site.kube.delete(nodes.path(name))
+
+
 def _forget_vanished(site: Site, known: dict[str, Object], expected: set[str]) -> None:
     """Nodes whose VM is gone, or belongs to the cluster that a snapshot came from."""
     for name, node in known.items():
@@ -64,8 +71,12 @@ def _summary(node: Object) -> dict[str, str]:
 def require_all(site: Site, groups: list[dict[str, Any]]) -> dict[str, Any]:
     """Raises NotYet until every pool is Ready. Then tidies up, and lists the nodes."""
     known = nodes.by_name(site.kube)
-    members = [_expected(ManagedGroup(site, g["name"], g["zone"]), g["smallest"], known) for g in groups]
-    expected = {vm.name for vms in (site.masters, *members) for vm in vms}
+    expected = {master.name for master in site.masters}
+    for wanted in groups:
+        group = ManagedGroup(site, wanted["name"], wanted["zone"])
+        members = _expected(group, wanted["smallest"], known)
+        forget_deleted(group, known, members)
+        expected.update(vm.name for vm in members)
     _forget_vanished(site, known, expected)
     # Left by a change that was interrupted, and then taken back.
     each(
