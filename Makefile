@@ -10,7 +10,8 @@ setup: venv/.installed
 
 venv/.installed: requirements.txt tests/requirements.txt pyproject.toml
 	test -x venv/bin/python || $(PYTHON) -m venv venv
-	venv/bin/pip install --quiet -r requirements.txt -r tests/requirements.txt
+	venv/bin/pip install --quiet -r requirements.txt
+	venv/bin/pip install --quiet --no-deps -r tests/requirements.txt
 	touch $@
 
 # mypy needs a folder that is named like the package.

@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from kubeup.errors import KubeupError
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def waves(control_planes: Sequence[T], workers: Sequence[T], max_unavailable: int) -> list[list[T]]:
+def waves[T](control_planes: Sequence[T], workers: Sequence[T], max_unavailable: int) -> list[list[T]]:
     """Control planes one at a time, then workers `max_unavailable` at a time."""
     starts = range(0, len(workers), max_unavailable)
     return [[node] for node in control_planes] + [list(workers[i : i + max_unavailable]) for i in starts]
@@ -20,7 +16,7 @@ def keeps_quorum(members: Collection[str], healthy: Collection[str], going_down:
     return len(set(members) & set(healthy) - set(going_down)) > len(members) // 2
 
 
-def each(work: Callable[[T], R], items: Sequence[T], *, threads: int = 32) -> list[R]:
+def each[T, R](work: Callable[[T], R], items: Sequence[T], *, threads: int = 32) -> list[R]:
     """Does all the work side by side, lets it finish, and reports every failure."""
     with ThreadPoolExecutor(threads) as pool:
         futures = [pool.submit(work, item) for item in items]
@@ -30,7 +26,7 @@ def each(work: Callable[[T], R], items: Sequence[T], *, threads: int = 32) -> li
     return [future.result() for future in futures]
 
 
-def roll(
+def roll[T](
     order: Sequence[Sequence[T]], change: Callable[[T], object], gate: Callable[[Sequence[T]], object]
 ) -> None:
     """Changes one wave at a time, and stops at the first failure.

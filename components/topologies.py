@@ -21,13 +21,11 @@ Its component takes `(name, config, opts)`, and has `outputs` (by name) and `don
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import kubeup
 from kubeup.errors import KubeupError
-
-if TYPE_CHECKING:
-    from kubeup.config.model import ClusterConfig
+lazy from kubeup.config.model import ClusterConfig
 
 _CLASSES = {
     "gce": ("GceConfig", "GceCluster"),
@@ -73,7 +71,7 @@ class Finding:
     fix: str | None = None
 
 
-def model(topology: str) -> "type[ClusterConfig]":
+def model(topology: str) -> type[ClusterConfig]:
     found: type[ClusterConfig] = getattr(kubeup, _CLASSES[topology][0])
     return found
 

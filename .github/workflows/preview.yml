@@ -33,13 +33,13 @@ jobs:
         && github.actor != 'dependabot[bot]'
         && (vars.PULUMI_BACKEND_URL || vars.PULUMI_ORGANIZATION) && 'yes' || '' }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 2  # the merge commit, and the base as its first parent
           persist-credentials: false
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
-          python-version: "3.12"
+          python-version: "3.15"
           cache: pip
       - name: Install kubeup
         run: python -m venv venv && venv/bin/pip install --quiet -r requirements.txt
@@ -55,7 +55,7 @@ jobs:
           pwd >> "$GITHUB_PATH"
       - name: Install Pulumi
         if: env.LIVE
-        uses: pulumi/actions@v6
+        uses: pulumi/actions@v7
       - name: Log in to Google Cloud
         if: env.LIVE && vars.GCP_WORKLOAD_IDENTITY_PROVIDER
         uses: google-github-actions/auth@v3
@@ -64,7 +64,7 @@ jobs:
           service_account: ${{ vars.GCP_SERVICE_ACCOUNT }}
       - name: Log in to Pulumi Cloud
         if: env.LIVE && vars.PULUMI_ORGANIZATION
-        uses: pulumi/auth-actions@v1
+        uses: pulumi/auth-actions@v2
         with:
           organization: ${{ vars.PULUMI_ORGANIZATION }}
           requested-token-type: urn:pulumi:token-type:access_token:organization
@@ -84,7 +84,7 @@ jobs:
           if [[ $ORPHAN == true ]]; then flags+=(--allow orphan); fi
           set -o pipefail
           venv/bin/kubeup report "${flags[@]}" | tee -a "$GITHUB_STEP_SUMMARY" > "$RUNNER_TEMP/report.md"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: report
@@ -101,7 +101,7 @@ jobs:
     permissions:
       pull-requests: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         continue-on-error: true
         with:
           name: report

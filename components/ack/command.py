@@ -62,7 +62,7 @@ class Flags:
 
     pairs: tuple[tuple[str, str | None], ...] = field(default=(), repr=False)
 
-    def __add__(self, other: "Flags") -> "Flags":
+    def __add__(self, other: Flags) -> Flags:
         return Flags(self.pairs + other.pairs)
 
     def __contains__(self, flag: str) -> bool:
@@ -72,7 +72,7 @@ class Flags:
         """The last repeat wins; an absent flag is empty."""
         return next((value or "" for name, value in reversed(self.pairs) if name == flag), "")
 
-    def without(self, *flags: str) -> "Flags":
+    def without(self, *flags: str) -> Flags:
         return Flags(tuple(pair for pair in self.pairs if pair[0] not in flags))
 
     def words(self) -> list[str]:
@@ -155,7 +155,7 @@ def _check_values(flags: Flags) -> None:
             raise BadCommand(f"has a {flag} that is masked or cut short; {_COPY_AGAIN}")
     try:
         json.loads(base64.b64decode(flags["--node-config"], validate=True) or "{}")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise BadCommand(f"has a --node-config that is cut short; {_COPY_AGAIN}") from None
 
 

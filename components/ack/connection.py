@@ -135,7 +135,7 @@ class Ssh:
                 keepalive_interval=10,
                 **options,
             )
-        except (asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed):
+        except asyncssh.HostKeyNotVerifiable, asyncssh.KeyExchangeFailed:
             raise WrongHostKey(
                 f"{where} does not have this hostKey; if the machine was reinstalled, "
                 f"fetch its new one with `ssh-keyscan -t ed25519 -p {login.port} {login.address}`"

@@ -1,7 +1,6 @@
 """Takes machines out of the cluster, then cleans them. No instance is ever released."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from kubeup.ack.fleet import Fleet, side_by_side
 from kubeup.ack.machine import Kubelet, State, Vanished
@@ -9,17 +8,13 @@ from kubeup.ack.roster import Member
 from kubeup.errors import KubeupError, NotYet
 from kubeup.kube import nodes
 from kubeup.step.wait import DeadlinePassed, progress, some, wait_until
-
-if TYPE_CHECKING:
-    from kubeup.ack.api import ClusterNode
+lazy from kubeup.ack.api import ClusterNode, Refused
 
 _IF_IT_RETURNS = "If that machine comes back, stop and disable its kubelet"
 
 
-def _listed(fleet: Fleet, members: list[Member]) -> "dict[str, ClusterNode] | None":
+def _listed(fleet: Fleet, members: list[Member]) -> dict[str, ClusterNode] | None:
     """What ACK knows of these machines. None if it cannot be asked, which a pasted command excuses."""
-    from kubeup.ack.api import Refused
-
     try:
         return fleet.api.nodes([member.instance for member in members])
     except Refused as refusal:
@@ -46,8 +41,6 @@ def await_removals(fleet: Fleet, members: list[Member]) -> None:
                 raise NotYet(f"{some(removing)}; a disruption budget may hold it (see `kubectl get pdb -A`)")
 
     if members:
-        from kubeup.ack.api import Refused
-
         wait_until(
             none_is_running, "ACK to finish an earlier removal", fleet.config.drain_timeout, interval=2
         )

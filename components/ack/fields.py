@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
+lazy from cryptography import x509  # slow to import, and few stacks have a certificate
 
 from kubeup.ack.command import SECRET_FLAGS, read_flags
 from kubeup.config.fields import LabelKey, Text, matching
@@ -74,8 +75,6 @@ def _extra_arguments(words: list[str]) -> list[str]:
 
 
 def _certificates(text: str) -> str:
-    from cryptography import x509  # slow to import, and few stacks have a certificate
-
     try:
         x509.load_pem_x509_certificates(text.encode())
     except ValueError:

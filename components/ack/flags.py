@@ -3,20 +3,17 @@
 import base64
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from kubeup.ack.command import DISK_FLAGS, Flags, read_flags
 from kubeup.config.fields import split_taint
-
-if TYPE_CHECKING:
-    from kubeup.ack.config import AckConfig, Host
+lazy from kubeup.ack.config import AckConfig, Host
 
 
 def _listed(flags: Flags, flag: str) -> list[str]:
     return [item for item in flags[flag].split(",") if item]
 
 
-def flags_for(config: "AckConfig", host: "Host", command: Flags) -> Flags:
+def flags_for(config: AckConfig, host: Host, command: Flags) -> Flags:
     extra = read_flags(host.extra_args or [])
     own = {
         "--runtime": host.runtime,
@@ -50,7 +47,7 @@ def flags_for(config: "AckConfig", host: "Host", command: Flags) -> Flags:
     return (command + extra).without("--kube-version", *given) + Flags(tuple(given.items()))
 
 
-def flag_mistakes(config: "AckConfig", host: "Host", command: Flags) -> Iterator[tuple[str, str]]:
+def flag_mistakes(config: AckConfig, host: Host, command: Flags) -> Iterator[tuple[str, str]]:
     """By the host's key."""
     flags = flags_for(config, host, command)
     if not host.format_disk and (risky := [flag for flag in DISK_FLAGS if flag in flags]):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from threading import Lock
-from typing import TYPE_CHECKING, TypeVar
 
 from kubeup.ack.config import AckConfig
 from kubeup.ack.connection import Ssh
@@ -12,15 +11,10 @@ from kubeup.ack.machine import Machine, State
 from kubeup.ack.roster import Login, Member
 from kubeup.errors import ConfigError
 from kubeup.rollout import each
-
-if TYPE_CHECKING:
-    from kubeup.ack.api import Api
-
-T = TypeVar("T")
-R = TypeVar("R")
+lazy from kubeup.ack.api import Api
 
 
-def side_by_side(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def side_by_side[T, R](work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     return each(work, items, threads=64)  # one socket each; macOS allows a process 256
 
 
@@ -30,13 +24,11 @@ class Fleet:
         self.pasted = config.pasted()
         self._ssh = Ssh(config)
         self._api: Api | None = None
-        self._importing = Lock()
+        self._making_api = Lock()
 
     @property
-    def api(self) -> "Api":
-        with self._importing:
-            from kubeup.ack.api import Api
-
+    def api(self) -> Api:
+        with self._making_api:
             self._api = self._api or Api(self.config)
             return self._api
 

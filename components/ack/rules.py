@@ -1,13 +1,12 @@
 """The edits that an ACK stack refuses."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from kubeup.ack.config import AckConfig
+lazy from kubeup.ack.config import AckConfig
 
 
-def facts(config: "AckConfig") -> dict[str, Any]:
+def facts(config: AckConfig) -> dict[str, Any]:
     return {"name": config.name, "region": config.region, "clusterId": config.cluster_id}
 
 

@@ -10,6 +10,7 @@ from kubeup import topologies
 from kubeup.config import stackfile
 from kubeup.config.load import Settings, load
 from kubeup.errors import KubeupError
+lazy from kubeup.cli.online import examine
 
 
 def checked(raw: stackfile.RawConfig) -> Settings:
@@ -39,8 +40,6 @@ def check(files: tuple[Path, ...], as_json: bool, online: bool) -> None:
             raw = stackfile.read(file)
             settings = checked(raw)
             if online:
-                from kubeup.cli.online import examine
-
                 examine(raw, settings)
         except KubeupError as error:
             failed = True

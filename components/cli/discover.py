@@ -15,6 +15,7 @@ from kubeup.errors import KubeupError
 from kubeup.talos import discovery
 from kubeup.talos.discovery import Found
 from kubeup.talosctl.keys import Keys
+lazy from kubeup.talos.stackedit import compact, editing
 
 
 def _with_members(found: list[Found], stack: Stack) -> list[Found]:
@@ -84,8 +85,6 @@ def _name(found: Found, role: str, taken: set[str]) -> str:
 
 
 def _add(stack: Stack, machines: list[Found], picks: dict[str, tuple[str, ...]], disk: str | None) -> None:
-    from kubeup.talos.stackedit import compact, editing
-
     with editing(stack.file) as config:
         if str(config.setdefault("kubeup:topology", "talos")).strip().lower() != "talos":
             raise KubeupError(f"{stack.file} is not a Talos stack; choose one with --stack")

@@ -1,7 +1,7 @@
 """`kubeup reboot`, `shutdown`, `reset` and `dashboard`."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -9,11 +9,10 @@ from kubeup.cli.stack import Stack, stack_option
 from kubeup.errors import KubeupError
 from kubeup.talos.power import Target
 
-F = TypeVar("F", bound=Callable[..., Any])
 _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 
 
-def _node_options(command: F) -> F:
+def _node_options[F: Callable[..., Any]](command: F) -> F:
     command = click.option(
         "--node", "-n", "address", metavar="ADDRESS", help="The node's address, instead of NAME."
     )(command)

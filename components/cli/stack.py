@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import yaml
@@ -17,7 +17,6 @@ from kubeup.errors import KubeupError
 from kubeup.step import identity
 from kubeup.step.call import Call, gather
 
-F = TypeVar("F", bound=Callable[..., Any])
 _SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d"
 
 
@@ -112,7 +111,7 @@ class Stack:
         self.pulumi("config", "set", "--secret", key, stdin=value)
 
 
-def stack_option(command: F) -> F:
+def stack_option[F: Callable[..., Any]](command: F) -> F:
     """Adds `--stack`, and passes the command a Stack."""
     return click.option(
         "--stack",

@@ -18,6 +18,7 @@ from kubeup.gce.openings import KUBE_PROXY_HEALTH_PORT
 from kubeup.gce.pool import NodePool
 from kubeup.gce.system import Kubeadm
 from kubeup.gce.validate import validate
+lazy from kubeup.gce.talos.system import Talos
 
 
 class GceCluster(Part):
@@ -75,7 +76,6 @@ class GceCluster(Part):
     def _system(self, name: str, context: Context, build: dict[str, str]) -> vm.System:
         if not context.config.os:
             return Kubeadm(name, self, context, build)
-        from kubeup.gce.talos.system import Talos
 
         return Talos(name, self, context)
 

@@ -4,16 +4,15 @@ import base64
 import hashlib
 import json
 import secrets
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from kubeup import pki
 from kubeup.errors import ConfigError, KubeupError
-
-if TYPE_CHECKING:
-    from kubeup.cli.stack import Stack
+lazy from kubeup.cli.stack import Stack
+lazy from kubeup.talosctl.keys import Keys as TalosKeys
 
 Keys = dict[str, Any]
 _AUTHORITIES = {"ca": "ca", "frontProxyCa": "front-proxy-ca", "etcdCa": "etcd/ca"}
@@ -64,7 +63,7 @@ def parse(text: str) -> Keys:
         pki.load_key(found["serviceAccountKey"])
         if sound and len(base64.b64decode(found["encryptionKey"])) == 32:
             return keys | {name: found[name] for name in ("serviceAccountKey", "encryptionKey")}
-    except (yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError):
+    except yaml.YAMLError, LookupError, TypeError, ValueError, AttributeError:
         pass  # their messages could quote a key
     raise ConfigError(
         [("keys", "these are not a GCE cluster's keys; use a file from `kubeup secrets export`")]
@@ -72,8 +71,6 @@ def parse(text: str) -> Keys:
 
 
 def parse_talos(text: str) -> str:
-    from kubeup.talosctl.keys import Keys as TalosKeys
-
     try:
         return TalosKeys.checked(text).text
     except KubeupError as error:
@@ -85,7 +82,7 @@ def checked(text: str) -> str:
     return parse_talos(text) if "trustdinfo" in text else json.dumps(parse(text))
 
 
-def export(stack: "Stack") -> str:
+def export(stack: Stack) -> str:
     if "os" in stack.step("cluster-guard").settings["facts"]:
         return str(stack.step("cluster-guard").secrets["keys"])
     return json.dumps(stack.step("cluster-keys").previous, indent=2) + "\n"

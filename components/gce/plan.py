@@ -1,14 +1,11 @@
 """Names and placement. They are in users' state and projects, so they must never change."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:  # steps use this module too, and need no pydantic
-    from kubeup.gce.config import GceConfig
+lazy from kubeup.gce.config import GceConfig  # steps use this module too, and need no pydantic
 
 API_PORT = 6443
 POD_RANGE = "pods"

@@ -13,6 +13,7 @@ from kubeup.gce.steps.site import Site, Vm, boot_variables
 from kubeup.kube import nodes
 from kubeup.rollout import each
 from kubeup.topologies import Machine, Status
+lazy from kubeup.gce.talos import status as talos
 
 
 def _machine(
@@ -104,8 +105,6 @@ def status(stack: Stack) -> Status:
     machines = each(survey.master, survey.site.masters)
     machines += [machine for pool in each(survey.pool, list(survey.config["pools"])) for machine in pool]
     if survey.config["os"]:
-        from kubeup.gce.talos import status as talos
-
         talos.examine(stack, survey.site, machines)
         return Status(machines, talos.certificates(stack), survey.problems)
     issued = stack.step("cluster-credentials").previous or {}

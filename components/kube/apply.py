@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from itertools import groupby
-from typing import TypeVar
 from urllib.parse import quote
 
 from kubeup.errors import KubeupError, NotYet
@@ -12,8 +11,6 @@ from kubeup.kube import manifests
 from kubeup.kube.client import ApiRefusal, Kube, Object
 from kubeup.rollout import each
 from kubeup.step.wait import progress, some, wait_until
-
-T = TypeVar("T")
 
 # Lists the objects that we created. It lives in the cluster, so it outlasts a failed run, and a
 # restored snapshot brings the list that fits it.
@@ -64,7 +61,7 @@ class _Resource:
         return f"{self.root}{scope}/{self.plural}/{quote(ref.name, safe='')}"
 
 
-def _each(work: Callable[[Ref], T], refs: Sequence[Ref]) -> list[T]:
+def _each[T](work: Callable[[Ref], T], refs: Sequence[Ref]) -> list[T]:
     return each(work, refs, threads=8)
 
 
@@ -78,7 +75,7 @@ def _defined_by(crd: Object) -> dict[tuple[str, str], _Resource]:
         kind, plural = spec["names"]["kind"], spec["names"]["plural"]
         versions = [f"{spec['group']}/{version['name']}" for version in spec["versions"] if version["served"]]
         return {(v, kind): _Resource(_root(v), plural, spec["scope"] == "Namespaced", True) for v in versions}
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         return {}  # the API says what it lacks
 
 
@@ -87,7 +84,7 @@ class _Applier:
         self._kube, self._seconds = kube, seconds
         self._served: dict[str, dict[str, _Resource]] = {}
 
-    def _patiently(self, action: Callable[[], T], what: object) -> T:
+    def _patiently[T](self, action: Callable[[], T], what: object) -> T:
         return wait_until(action, str(what), self._seconds)
 
     def _get(self, path: str) -> Object | None:

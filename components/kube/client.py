@@ -81,7 +81,7 @@ class Kube:
         return pki.client(ca, "kubeup", ["system:masters"], timedelta(days=2))
 
     @classmethod
-    def as_admin(cls, server: str, ca: pki.Pair) -> "Kube":
+    def as_admin(cls, server: str, ca: pki.Pair) -> Kube:
         return cls(server, ca["crt"], cls.admin_identity(ca))
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:

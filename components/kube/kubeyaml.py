@@ -76,10 +76,10 @@ def documents(content: bytes) -> list[Any]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         templated = "; render templates first" * (error.problem == "found unhashable key")
         problem = f"is not valid YAML at line {line}: {error.problem}{templated}"
-    except (yaml.YAMLError, UnicodeError):
+    except yaml.YAMLError, UnicodeError:
         problem = "is not UTF-8 text; save it as UTF-8"
-    except (OverflowError, RecursionError):
+    except OverflowError, RecursionError:
         problem = f"expands to over {_MAX_VALUES:,} values or {_MAX_DEPTH} levels; make it smaller"
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         problem = "has a value that does not fit its `!!` tag; remove the tag"
     raise ValueError(problem)

@@ -132,7 +132,7 @@ def _examine(
 def review_stack(
     project: Project,
     stack: Versions,
-    observing: "Future[Observation] | None",
+    observing: Future[Observation] | None,
     logged_in: bool,
     must_see: bool,
 ) -> StackReport:

@@ -5,13 +5,11 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
 
 from kubeup.errors import KubeupError, NotYet
 
-T = TypeVar("T")
 _room = 100_000  # the next update gets these lines in one variable, which Linux limits to 128 KiB
 
 
@@ -37,7 +35,7 @@ def notice(lines: list[str]) -> None:
         diagnostics.writelines(f"{line}\n" for line in lines)
 
 
-def wait_until(check: Callable[[], T], what: str, seconds: float, *, interval: float = 1.0) -> T:
+def wait_until[T](check: Callable[[], T], what: str, seconds: float, *, interval: float = 1.0) -> T:
     """Calls `check` until it stops raising NotYet, and shows each new reason once."""
     shown: set[str] = set()
 

@@ -64,7 +64,7 @@ def _settings(text: str) -> dict[str, str]:
         problem = (
             f"is not valid YAML; correct its line {error.problem_mark.line + 1 if error.problem_mark else 1}"
         )
-    except (yaml.YAMLError, ValueError, TypeError, AttributeError, LookupError):
+    except yaml.YAMLError, ValueError, TypeError, AttributeError, LookupError:
         problem = "is not a patch; give a .yaml file's name, a part of a machine config, or JSON patch steps"
     raise ConfigError([("", problem)])
 

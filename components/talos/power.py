@@ -28,7 +28,7 @@ class Target:
     timeout: float
 
     @classmethod
-    def find(cls, machines: Call, name: str | None, address: str | None) -> "Target":
+    def find(cls, machines: Call, name: str | None, address: str | None) -> Target:
         """`machines` is the saved call of `record_machines`."""
         keys, declared = Keys(machines.secrets["keys"]), inventory.declared(machines.settings["nodes"])
         by_name = {entry.hostname: entry for entry in declared}

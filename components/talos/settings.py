@@ -192,7 +192,7 @@ class TalosNode(NodeDefaults):
     patches: Patches = Field(default=[], description="Patches for this node, applied last.")
 
     @property
-    def segments(self) -> Iterator[tuple[str, "TalosNode | Vlan"]]:
+    def segments(self) -> Iterator[tuple[str, TalosNode | Vlan]]:
         """The untagged network and each VLAN, with the start of their keys."""
         yield "", self
         yield from ((f"vlans[{index}].", vlan) for index, vlan in enumerate(self.vlans))
@@ -211,7 +211,7 @@ class TalosNode(NodeDefaults):
         known = None if is_output(self.maintenance_address) else self.maintenance_address
         return next(iter(self.static), known or "")
 
-    def with_defaults(self, defaults: NodeDefaults, name: str) -> "TalosNode":
+    def with_defaults(self, defaults: NodeDefaults, name: str) -> TalosNode:
         inherited = {key: getattr(defaults, key) for key in defaults.model_fields_set - self.model_fields_set}
         labels = defaults.labels | self.labels
         return self.model_copy(update=inherited | {"labels": labels, "hostname": self.hostname or name})

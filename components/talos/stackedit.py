@@ -35,7 +35,7 @@ def editing(file: Path) -> Iterator[CommentedMap]:
         text = file.read_bytes().decode("utf-8-sig") if file.exists() else ""
         document = editor.load(text.replace("\r\n", "\n")) or CommentedMap()
         config = document["config"] = document.get("config") or CommentedMap()
-    except (YAMLError, UnicodeError, AttributeError):
+    except YAMLError, UnicodeError, AttributeError:
         raise KubeupError(f"{file} is not a valid stack file; `kubeup check` says why") from None
     yield config
     written = io.StringIO()

@@ -4,7 +4,7 @@ import hashlib
 import json
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 
@@ -15,12 +15,16 @@ from kubeup.step.call import Call
 from kubeup.talosctl import machineconfig
 from kubeup.talosctl.keys import Keys
 
-if TYPE_CHECKING:
-    from kubeup.talos.converge import Desired
+# Most steps need neither pydantic nor gRPC.
+lazy from kubeup.config.load import from_given
+lazy from kubeup.talos import inventory, removal
+lazy from kubeup.talos.config import TalosConfig
+lazy from kubeup.talos.converge import Desired
+lazy from kubeup.talos.converge import converge as converge_machines
+lazy from kubeup.talos.render import Renderer
+lazy from kubeup.talosctl.node import api_url
 
 _YEAR = timedelta(days=365)
-
-# Most steps need neither pydantic nor gRPC, so those that do import them.
 
 
 def _digest(*values: Any) -> str:
@@ -45,9 +49,6 @@ def templates(call: Call) -> dict[str, Any]:
 
 
 def record_machines(call: Call) -> dict[str, Any]:
-    from kubeup.talos import inventory
-    from kubeup.talosctl.node import api_url
-
     previous, declared = call.previous or {}, inventory.declared(call.settings["nodes"])
     found = inventory.updated(declared, previous, Keys(call.secrets["keys"]), call.settings["timeout"])
     # A new endpoint voids every service account token, so the default one stays for as long as it can.
@@ -58,8 +59,6 @@ def record_machines(call: Call) -> dict[str, Any]:
 
 
 def reset_machines(call: Call) -> None:
-    from kubeup.talos import inventory, removal
-
     if call.settings["onDestroy"] == "reset" and (saved := call.previous):
         declared, former = inventory.entries(saved["declared"]), inventory.entries(saved["former"])
         removal.destroy(
@@ -67,14 +66,8 @@ def reset_machines(call: Call) -> None:
         )
 
 
-def desired(call: Call) -> "Desired":
+def desired(call: Call) -> Desired:
     """What a call of `converge` asks for."""
-    from kubeup.config.load import from_given
-    from kubeup.talos import inventory
-    from kubeup.talos.config import TalosConfig
-    from kubeup.talos.converge import Desired
-    from kubeup.talos.render import Renderer
-
     given = {"topology": "talos", **call.settings["cluster"], "nodes": call.settings["nodes"]}
     config, saved = from_given(given, Path.cwd()).config, call.secrets["machines"]
     assert isinstance(config, TalosConfig)
@@ -87,12 +80,9 @@ def desired(call: Call) -> "Desired":
 
 
 def converge(call: Call) -> dict[str, Any]:
-    from kubeup.talos import inventory
-    from kubeup.talos.converge import converge
-
     wanted, machines = desired(call), call.secrets["machines"]
     removed = call.previous and call.previous["machines"] == machines["edits"]
-    converge(wanted, [] if removed else inventory.entries(machines["former"]), call.previous)
+    converge_machines(wanted, [] if removed else inventory.entries(machines["former"]), call.previous)
     hostnames = [entry.hostname for entry in wanted.declared]
     return {"hostnames": hostnames, "kubernetes": wanted.config.kubernetes, "machines": machines["edits"]}
 

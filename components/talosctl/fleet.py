@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal
 
 from kubeup import rollout
 from kubeup.errors import KubeupError, NotYet
@@ -15,7 +15,6 @@ from kubeup.talosctl.documents import Document
 from kubeup.talosctl.node import Facts, Node
 from kubeup.versions import numbers, refused_step
 
-T = TypeVar("T")
 _KEYS = (
     "machine.ca.crt",
     "cluster.ca.crt",
@@ -133,7 +132,7 @@ class Fleet:
     def control_planes(self) -> dict[str, Node]:
         return {member.name: member.node for member in self._voters}
 
-    def _wait(self, check: Callable[[], T], what: str) -> T:
+    def _wait[T](self, check: Callable[[], T], what: str) -> T:
         return wait_until(check, what, self.policy.timeout)
 
     def _plan(self, member: Member) -> Change:

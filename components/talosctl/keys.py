@@ -25,11 +25,11 @@ class Keys:
         self._bundle: dict[str, Any] = yaml.load(text, yaml.CBaseLoader)
 
     @classmethod
-    def generate(cls) -> "Keys":
+    def generate(cls) -> Keys:
         return cls(cli.run("gen", "secrets", "--output-file", "-")[0])
 
     @classmethod
-    def throwaway(cls) -> "Keys":
+    def throwaway(cls) -> Keys:
         """For validation. Real ones take up to seconds, for an RSA key."""
         ca, filler = {k: _encoded(str(v)) for k, v in pki.new_ca("throwaway").items()}, _encoded("x" * 32)
         token = "abcdef.0123456789abcdef"
@@ -42,7 +42,7 @@ class Keys:
         return cls(yaml.dump(bundle, Dumper=yaml.CSafeDumper))
 
     @classmethod
-    def checked(cls, text: str) -> "Keys":
+    def checked(cls, text: str) -> Keys:
         """From a file that a user gave. The error never quotes it."""
         try:
             keys = cls(text.removeprefix("\ufeff").replace("\r\n", "\n"))
@@ -50,7 +50,7 @@ class Keys:
             pki.load_key(base64.b64decode(bundle["certs"]["k8sserviceaccount"]["key"]).decode())
             tokens = (*bundle["cluster"].values(), bundle["trustdinfo"]["token"], *bundle["secrets"].values())
             whole = all(pki.belong_together(keys.authority(name)) for name in _AUTHORITIES) and all(tokens)
-        except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError):
+        except yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError:
             whole = False
         if not whole:
             raise KubeupError(

@@ -10,7 +10,7 @@ from typing import Any
 
 from cryptography import x509
 from google.protobuf.empty_pb2 import Empty
-from google.protobuf.unknown_fields import UnknownFieldSet  # type: ignore[import-not-found]
+from google.protobuf.unknown_fields import UnknownFieldSet
 from grpclib.client import Channel
 from grpclib.const import Cardinality, Status
 from grpclib.encoding.base import CodecBase
@@ -28,13 +28,13 @@ class Message:
 
     def __init__(self, data: bytes) -> None:
         self._fields: dict[int, list[Any]] = defaultdict(list)
-        for field in UnknownFieldSet(Empty.FromString(data)):
+        for field in iter(UnknownFieldSet(Empty.FromString(data))):
             self._fields[field.field_number].append(field.data)
 
-    def all(self, number: int) -> list["Message"]:
+    def all(self, number: int) -> list[Message]:
         return [Message(data) for data in self._fields[number]]
 
-    def __getitem__(self, number: int) -> "Message":
+    def __getitem__(self, number: int) -> Message:
         return Message(b"".join(self._fields[number]))
 
     def texts(self, number: int) -> list[str]:
@@ -84,7 +84,7 @@ def certificate(host: str, port: int = PORT, timeout: float = 3) -> x509.Certifi
             raw.settimeout(5)  # it is there, and may be busy
             with _context(None).wrap_socket(raw) as tls:
                 return x509.load_der_x509_certificate(tls.getpeercert(binary_form=True) or b"")
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 
@@ -111,5 +111,5 @@ def call(host: str, port: int, keys: Keys | None, calls: Sequence[tuple[str, byt
         raise (Refused if error.status in _FINAL else Unavailable)(
             error.message or error.status.name
         ) from None
-    except (OSError, StreamTerminatedError, ProtocolError):
+    except OSError, StreamTerminatedError, ProtocolError:
         raise Unavailable(f"{host} does not answer") from None

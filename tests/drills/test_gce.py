@@ -246,7 +246,6 @@ def test_create_survives_failing_services_and_being_killed(lab):
     probes.assert_destroy_leaves_nothing(lab, cloud)
 
 
-@pytest.mark.quick
 def test_a_403_and_a_blocked_api_are_explained(lab):
     cloud = use(lab, 0, apiAccess=["192.0.2.0/24"], timeouts={"ready": 30})
     with cloud.fault(r"secretmanager.*:access", status=403):

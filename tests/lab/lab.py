@@ -24,10 +24,10 @@ MAY_SHOW_SECRETS = r"--show-secrets|^kubeup (kubeconfig|secrets)|^nsenter --targ
 class Topology(Protocol):
     """What tests/lab/TOPOLOGY/__init__.py provides."""
 
-    def start(self, lab: "Lab", stack: str, **options: Any) -> Any:
+    def start(self, lab: Lab, stack: str, **options: Any) -> Any:
         """Start this stack's stand-ins, adapt its scratch file, and return the tests' handle on them."""
 
-    def show_nodes(self, lab: "Lab", stack: str) -> str:
+    def show_nodes(self, lab: Lab, stack: str) -> str:
         """After `up`: the cluster's nodes, as text for people."""
 
 

@@ -5,13 +5,11 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from threading import Thread
-from typing import TypeVar
 
-T = TypeVar("T")
 CLONE_FS = 0x200
 
 
-def inside(namespaces: list[int], function: Callable[[], T]) -> T:
+def inside[T](namespaces: list[int], function: Callable[[], T]) -> T:
     """Call `function` on a thread that has joined these open namespace files.
 
     Sockets, threads and processes that it makes stay in them; the rest of this process is unaffected.

@@ -10,12 +10,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def eventually(
+def eventually[T](
     probe: Callable[[], T | None], what: str = "", timeout: float = 120, interval: float = 0.1
 ) -> T:
     """Poll until `probe` returns something true, and return that."""
@@ -50,7 +48,7 @@ class Job:
     """A command in a session of its own, writing to two files."""
 
     argv: list[str]
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     stdout: Path
     stderr: Path
     proc: int  # the machine's /proc, which threads inside the lab cannot reach by name

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from threading import Thread
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from tests.lab import tools
 from tests.lab.authority import Authority
@@ -20,8 +20,6 @@ from tests.lab.namespaces import inside
 from tests.lab.process import Job, Result
 from tests.lab.web import App, Server
 
-T = TypeVar("T")
-S = TypeVar("S", bound=socketserver.BaseServer)
 KEEPER = Path(__file__).with_name("keeper.sh")
 PARENT, PREFIX = Path("/var/tmp"), "kubeup-lab-"  # a real disk, and short enough for socket paths
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -102,7 +100,7 @@ class Sandbox:
         self.cleanup.callback(os.close, descriptor)
         return descriptor
 
-    def _release(self, keeper: "subprocess.Popen[bytes]") -> None:
+    def _release(self, keeper: subprocess.Popen[bytes]) -> None:
         assert keeper.stdin
         assert keeper.stdout
         keeper.stdin.close()
@@ -111,7 +109,7 @@ class Sandbox:
         keeper.stdout.close()
         keeper.wait()
 
-    def call(self, function: Callable[[], T], netns: str | None = None) -> T:
+    def call[T](self, function: Callable[[], T], netns: str | None = None) -> T:
         """Call `function` with the lab's network and names, or those of an `ip netns` made in the lab.
 
         Sockets and threads that it makes stay there. Start processes with `run` or `start` instead.
@@ -184,7 +182,7 @@ class Sandbox:
         with (self.dir / "etc/hosts").open("a") as hosts:
             print(address, *names, file=hosts)
 
-    def serve(
+    def serve[S: socketserver.BaseServer](
         self, make_server: Callable[[], S], netns: str | None = None, until: ExitStack | None = None
     ) -> S:
         """Make a `socketserver` server in the lab, and run it on a thread until the lab or `until` ends."""

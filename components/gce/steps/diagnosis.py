@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from kubeup.errors import KubeupError, NotYet
 from kubeup.gce.steps.google import GoogleRefusal
@@ -12,7 +11,6 @@ from kubeup.gce.steps.site import Site, Vm
 from kubeup.kube.client import ApiUnreachable
 from kubeup.step.wait import DeadlinePassed, progress, some, wait_until
 
-T = TypeVar("T")
 _LOOK_EVERY = 15  # seconds; GCE allows about ten looks a minute at a VM's guest attributes
 _MOST_EXPLAINED = 5
 _BLOCKED_FOR = 240  # seconds; a new balancer takes a few minutes to pass traffic
@@ -121,7 +119,7 @@ class _Watcher:
         return f"the masters are up, but {facts['endpoint']} cannot be reached from here; {fix}"
 
 
-def wait(site: Site, check: Callable[[], T], what: str, seconds: float, revisions: dict[str, str]) -> T:
+def wait[T](site: Site, check: Callable[[], T], what: str, seconds: float, revisions: dict[str, str]) -> T:
     """`revisions` tells a master's failure under the new settings from one under the old."""
     watcher = _Watcher(site, revisions)
 

@@ -8,6 +8,7 @@ from typing import Any
 from kubeup.gce.steps.google import Google, Object, last_part
 from kubeup.kube.client import Kube
 from kubeup.step.call import Call
+lazy from kubeup.gce.steps.iap import TunnelledKube
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Vm:
         return f"zones/{self.zone}/instances/{self.name}"
 
     @classmethod
-    def at(cls, url: str) -> "Vm":
+    def at(cls, url: str) -> Vm:
         return cls(last_part(url), url.split("/")[-3])
 
 
@@ -53,7 +54,6 @@ class Site:
     def kube(self) -> Kube:
         if not self.facts["private"]:
             return Kube.as_admin(self.facts["endpoint"], self._secrets["ca"])
-        from kubeup.gce.steps.iap import TunnelledKube
 
         return TunnelledKube(self.google, self.masters, self._secrets["ca"])
 

@@ -1,16 +1,11 @@
 """Which GCE settings hold with Talos. The rest are refused, so that none is silently ignored."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, cast
 
 from kubeup.config.model import Mistakes, Model
 from kubeup.talosctl import releases
+lazy from kubeup.gce.config import GceConfig, Machine
 
-if TYPE_CHECKING:
-    from kubeup.gce.config import GceConfig, Machine
-
-M = TypeVar("M", bound=Model)
 # The newest that every Talos with a supported Kubernetes reads. A cluster keeps the one it started with.
 CONFIG_FORMAT = "v1.10"
 _SMALLEST_DISK = 20  # GB; the image alone takes 11
@@ -23,7 +18,7 @@ _REFUSED = {
 }
 
 
-def _with(model: M, **defaults: Any) -> M:
+def _with[M: Model](model: M, **defaults: Any) -> M:
     """Unlike `model_copy`, this leaves the keys unset, so that they are not saved as the user's."""
     unset = {name: value for name, value in defaults.items() if name not in model.model_fields_set}
     return cast(M, type(model).model_construct(set(model.model_fields_set), **(dict(model) | unset)))

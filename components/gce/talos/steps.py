@@ -19,6 +19,7 @@ from kubeup.step.call import Call
 from kubeup.step.wait import some
 from kubeup.talosctl import documents, machineconfig
 from kubeup.talosctl.keys import Keys
+lazy from kubeup.gce.talos.tunnels import Tunnels  # gRPC, which the other steps here do without
 
 _YEAR = timedelta(days=365)
 _VERSIONS = ("talos", "kubernetes")
@@ -38,8 +39,6 @@ def keys(call: Call) -> dict[str, Any]:
 
 
 def _running_versions(call: Call, saved: dict[str, Any]) -> list[dict[str, str]]:
-    from kubeup.gce.talos.tunnels import Tunnels  # gRPC, which the other steps here do without
-
     masters = [Vm(f"{saved['name']}-master-{index}", zone) for index, zone in enumerate(saved["zones"])]
     found = []
     with suppress(GoogleRefusal):  # the first `up` may have failed before it enabled the API

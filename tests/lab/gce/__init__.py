@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from tests.lab.lab import Lab
 
 
-def cloud_of(lab: "Lab", boot: bool = True) -> "Cloud":
+def cloud_of(lab: Lab, boot: bool = True) -> Cloud:
     """The lab's one cloud. Without `boot`, VMs are only records."""
     from tests.lab.gce.cloud import Cloud
 
@@ -17,7 +17,7 @@ def cloud_of(lab: "Lab", boot: bool = True) -> "Cloud":
     return lab.stand_ins["gce"]
 
 
-def start(lab: "Lab", stack: str, boot: bool = True) -> "Cloud":
+def start(lab: Lab, stack: str, boot: bool = True) -> Cloud:
     from tests.lab.gce.addresses import METADATA
     from tests.lab.tools import KUBERNETES_VERSIONS
 
@@ -29,5 +29,5 @@ def start(lab: "Lab", stack: str, boot: bool = True) -> "Cloud":
     return cloud_of(lab, boot)
 
 
-def show_nodes(lab: "Lab", stack: str) -> str:
+def show_nodes(lab: Lab, stack: str) -> str:
     return lab.kubectl("get", "nodes", "--output=wide").stdout

@@ -87,7 +87,7 @@ class Probe:
             http.request("GET", settings.get("requestPath") or "/")
             with http.getresponse() as response:
                 return response.status == 200
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             return False
         finally:
             http.close()

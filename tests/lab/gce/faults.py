@@ -26,7 +26,7 @@ class Fault:
     def clear(self) -> None:
         self.times = 0
 
-    def __enter__(self) -> "Fault":
+    def __enter__(self) -> Fault:
         return self
 
     def __exit__(self, *_: object) -> None:

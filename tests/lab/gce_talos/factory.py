@@ -46,7 +46,7 @@ class Factory:
             archive = io.BytesIO(self._cloud.storage.buckets[bucket].objects[name][1])
             with tarfile.open(fileobj=archive, mode="r:gz") as tar:
                 self.systems[image["selfLink"]] = json.load(tar.extractfile("disk.raw"))
-        except (AttributeError, KeyError, EOFError, tarfile.TarError):
+        except AttributeError, KeyError, EOFError, tarfile.TarError:
             raise invalid(
                 "rawDisk.source", "It must be a .tar.gz in Cloud Storage that holds disk.raw."
             ) from None

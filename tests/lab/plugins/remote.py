@@ -7,15 +7,13 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any
 
 import asyncssh
 from asyncssh.packet import String
 
 from tests.lab.plugins.streams import Streams
 from tests.lab.plugins.wire import FailedError, Properties
-
-T = TypeVar("T")
 
 
 class _Login(asyncssh.SSHClient):
@@ -96,7 +94,7 @@ class Remote:
             cause = str(error)
         raise OSError(f"ssh: handshake failed: {cause}")
 
-    async def _retry(self, to: Properties, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def _retry[T](self, to: Properties, attempt: Callable[[], Awaitable[T]]) -> T:
         failures, pause, limit = 0, 0.1, to["dialErrorLimit"]
         while not self._cancelled.is_set():
             try:

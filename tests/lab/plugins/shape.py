@@ -16,7 +16,7 @@ class Field:
     kind: str  # string, number, bool, list, set or map
     computed: bool = False
     of_objects: bool = False
-    block: "Shape | None" = None
+    block: Shape | None = None
     single: bool = False  # a block that Pulumi shows as one object
     minimum: int = 0
 
@@ -94,7 +94,7 @@ class Shape:
                 merge = field.block.propose
                 if field.kind == "set":
                     old = [next((o for o in old if same(merge(o, item), o)), None) for item in new]
-                proposed[field.name] = list(map(merge, old + [None] * len(new), new))
+                proposed[field.name] = list(map(merge, old + [None] * len(new), new, strict=False))
         return proposed
 
 
