@@ -1,7 +1,6 @@
 """What the steps share: the settings, and ways to reach the hosts and ACK."""
 
 from collections.abc import Callable, Sequence
-from threading import Lock
 
 from kubeup.ack.config import AckConfig
 from kubeup.ack.connection import Ssh
@@ -10,6 +9,7 @@ from kubeup.ack.job import digest, job, join_settings
 from kubeup.ack.machine import Machine, State
 from kubeup.ack.roster import Login, Member
 from kubeup.errors import ConfigError
+from kubeup.once import once
 from kubeup.rollout import each
 lazy from kubeup.ack.api import Api
 
@@ -23,14 +23,10 @@ class Fleet:
         self.config, self.owner = config, owner
         self.pasted = config.pasted()
         self._ssh = Ssh(config)
-        self._api: Api | None = None
-        self._making_api = Lock()
 
-    @property
+    @once
     def api(self) -> Api:
-        with self._making_api:
-            self._api = self._api or Api(self.config)
-            return self._api
+        return Api(self.config)
 
     def machine(self, name: str, login: Login, *, patient: bool = True) -> Machine:
         return Machine(self._ssh, name, login, self.config.connect_timeout if patient else 0)

@@ -4,7 +4,6 @@ import json
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import yaml
 from kubeup.config.load import Settings, from_given, load
 from kubeup.config.stackfile import RawConfig, project_root
 from kubeup.errors import KubeupError
+from kubeup.once import once
 from kubeup.step import identity
 from kubeup.step.call import Call, gather
 
@@ -50,7 +50,7 @@ class Stack:
             raise KubeupError(f"pulumi {arguments[0]}: {done.stderr.strip().removeprefix('error: ')}")
         return done.stdout
 
-    @cached_property
+    @once
     def name(self) -> str:
         return (self.given_name or self.pulumi("stack", "--show-name").strip()).rsplit("/", 1)[-1]
 
@@ -58,7 +58,7 @@ class Stack:
     def file(self) -> Path:
         return stack_folder(self.root) / f"Pulumi.{self.name}.yaml"
 
-    @cached_property
+    @once
     def settings(self) -> Settings:
         """The stack file's settings, with their secrets."""
         entries = json.loads(self.pulumi("config", "--json", "--show-secrets"))
@@ -66,7 +66,7 @@ class Stack:
         secret_keys = frozenset(key for key, entry in entries.items() if entry["secret"])
         return load(RawConfig(self.name, values, secret_keys, self.root))
 
-    @cached_property
+    @once
     def resources(self) -> list[dict[str, Any]]:
         state = json.loads(self.pulumi("stack", "export", "--show-secrets"))
         found: list[dict[str, Any]] = _revealed(state["deployment"].get("resources") or [])
@@ -78,7 +78,7 @@ class Stack:
             raise KubeupError(f"stack {self.name} has no {name} output; has `pulumi up` finished?")
         return outputs[name]
 
-    @cached_property
+    @once
     def steps(self) -> dict[str, Call]:
         """Each saved step by resource name, with its last result as `previous`."""
         return {

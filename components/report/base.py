@@ -3,10 +3,10 @@
 import os
 import subprocess
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 
 from kubeup.errors import KubeupError
+from kubeup.once import once
 
 
 def _git(folder: Path, *arguments: str, stdin: str = "", index: Path | None = None) -> str:
@@ -43,21 +43,21 @@ class Base:
     def _paths(self, *arguments: str) -> list[Path]:
         return [self._top / name for name in _git(self._top, *arguments).split("\0") if name]
 
-    @cached_property
+    @once
     def files(self) -> list[Path]:
         return self._paths("ls-tree", "-r", "-z", "--name-only", self.commit)
 
-    @cached_property
+    @once
     def changed_files(self) -> list[Path]:
         """Committed or not, and new files too."""
         edited = self._paths("diff", "-z", "--name-only", "--no-renames", self.commit, "--")
         return edited + self._paths("ls-files", "-z", "--others", "--exclude-standard")
 
-    @cached_property
+    @once
     def _changed(self) -> set[Path]:
         return _with_parents(self.changed_files)
 
-    @cached_property
+    @once
     def _held(self) -> set[Path]:
         return _with_parents(self.files)
 
@@ -69,7 +69,7 @@ class Base:
         """Where the copy of `path` goes. Relative paths between copies work as between the originals."""
         return self._scratch / "tree" / path.relative_to(path.anchor)
 
-    @cached_property
+    @once
     def _index(self) -> Path:
         _git(self._top, "read-tree", self.commit, index=self._scratch / "index")
         return self._scratch / "index"

@@ -1,6 +1,5 @@
 """The settings of a Talos stack."""
 
-from functools import cached_property
 from ipaddress import ip_address, ip_interface
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -9,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from kubeup.config.fields import Name, Number, Seconds, Secret, Text, Version, any_case, is_output, matching
 from kubeup.config.model import ClusterConfig, Mistakes, Model
+from kubeup.once import once
 from kubeup.talos.patches import Patch, Patches, only_patches_are_secret
 from kubeup.talos.settings import Address, NodeDefaults, Schematic, TalosNode, gateways, is_mac, on_link
 from kubeup.talosctl import releases
@@ -99,7 +99,7 @@ class TalosConfig(ClusterConfig):
         default=None, description="A Talos secrets.yaml; set by `kubeup secrets import`."
     )
 
-    @cached_property
+    @once
     def machines(self) -> dict[str, TalosNode]:
         """Each node with the defaults filled in: control planes first, then by name."""
         filled = {name: node.with_defaults(self.defaults, name) for name, node in self.nodes.items()}

@@ -3,13 +3,13 @@
 import base64
 from collections.abc import Sequence
 from datetime import timedelta
-from functools import cached_property
 from typing import Any
 
 import yaml
 
 from kubeup import pki
 from kubeup.errors import KubeupError
+from kubeup.once import once
 from kubeup.talosctl import cli
 
 _AUTHORITIES = ("os", "k8s", "k8saggregator", "etcd")
@@ -67,7 +67,7 @@ class Keys:
     def expiries(self) -> dict[str, str]:
         return {f"{name} CA": pki.expiry(self.authority(name)["crt"]).isoformat() for name in _AUTHORITIES}
 
-    @cached_property
+    @once
     def admin(self) -> pki.Pair:
         """For the Talos API, made for this run so that it cannot have expired."""
         return pki.client(self.authority("os"), "kubeup", ["os:admin"], timedelta(days=7))

@@ -1,12 +1,12 @@
 """The project, as the checks share it. Each fact is asked for once."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from kubeup.errors import KubeupError
 from kubeup.gce import plan
 from kubeup.gce.config import GceConfig, Machine
 from kubeup.gce.steps.google import LOG_IN, Google, GoogleRefusal, Object, last_part
+from kubeup.once import once
 
 COMPUTE = "https://compute.googleapis.com/compute/v1/"
 
@@ -24,7 +24,7 @@ class Project:
     def enable(self, *apis: str) -> str:
         return f"gcloud services enable {' '.join(apis)} --project={self.config.project}"
 
-    @cached_property
+    @once
     def region_facts(self) -> Object:
         try:
             return self.google.get(self.region) or {}
@@ -33,7 +33,7 @@ class Project:
                 raise
             return {}
 
-    @cached_property
+    @once
     def zones(self) -> list[str]:
         return sorted(map(last_part, self.region_facts.get("zones", [])))
 
@@ -44,11 +44,11 @@ class Project:
         for name, pool in config.pools.items():
             yield f"pools.{name}", pool, {group.zone for group in plan.groups(config, name)}
 
-    @cached_property
+    @once
     def running(self) -> list[Object]:
         found = self.google.everywhere("instances", filter=f"labels.kubeup-cluster = {self.config.name}")
         return [vm for vm in found if last_part(vm["zone"]) in self.zones]
 
-    @cached_property
+    @once
     def public_address(self) -> Object | None:
         return self.google.get(f"{self.region}/addresses/{self.config.name}-api-public")

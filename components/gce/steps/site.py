@@ -2,11 +2,11 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from kubeup.gce.steps.google import Google, Object, last_part
 from kubeup.kube.client import Kube
+from kubeup.once import once
 from kubeup.step.call import Call
 lazy from kubeup.gce.steps.iap import TunnelledKube
 
@@ -39,7 +39,7 @@ class Site:
         self.facts: dict[str, Any] = call.settings["site"]
         self.name: str = self.facts["name"]
 
-    @cached_property
+    @once
     def google(self) -> Google:
         facts = self.facts
         return Google(
@@ -50,7 +50,7 @@ class Site:
     def masters(self) -> list[Vm]:
         return [Vm(name, zone) for name, zone in sorted(self.facts["masters"].items())]
 
-    @cached_property
+    @once
     def kube(self) -> Kube:
         if not self.facts["private"]:
             return Kube.as_admin(self.facts["endpoint"], self._secrets["ca"])
