@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from kubeup.config.fields import Name, Token
 from kubeup.errors import ConfigError
+from kubeup.once import once
 
 Mistakes = Iterator[tuple[str, str]]
 
@@ -23,6 +24,7 @@ class Model(BaseModel):
         frozen=True,
         hide_input_in_errors=True,
         defer_build=True,
+        ignored_types=(once,),
     )
 
     def mistakes(self) -> Mistakes:

@@ -60,10 +60,12 @@ def uncordon(kube: Kube, name: str) -> None:
 
 def _must_move(pod: Object) -> bool:
     metadata = pod["metadata"]
+    # A pod that is stopping ends before its kubelet has let go of it.
+    finished = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
     return (
         "kubernetes.io/config.mirror" not in metadata.get("annotations", {})
         and all(owner["kind"] != "DaemonSet" for owner in metadata.get("ownerReferences", []))
-        and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+        and (not finished or bool(metadata.get("deletionGracePeriodSeconds")))
     )
 
 

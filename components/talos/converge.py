@@ -1,16 +1,18 @@
 """One `up`: looks at every machine, refuses before it changes any, then does what is missing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from kubeup import rollout
-from kubeup.errors import KubeupError
-from kubeup.kube.client import Kube
+from kubeup.errors import KubeupError, NotYet
+from kubeup.kube import nodes
+from kubeup.kube.client import Kube, Object
 from kubeup.step.wait import progress, some, wait_until
 from kubeup.talos import install, marks, removal
 from kubeup.talos.config import TalosConfig
-from kubeup.talos.inventory import Entry
+from kubeup.talos.inventory import Entry, patience
 from kubeup.talos.render import Renderer
 from kubeup.talos.survey import Survey, survey
 from kubeup.talosctl import documents, etcd, machineconfig
@@ -76,13 +78,31 @@ def _require_answers(found: Survey, installed: set[str]) -> None:
         raise KubeupError(f"No machine was changed: {_no_answer(found.silent)}")
 
 
+def _require_dead(names: Collection[str], kube: Kube) -> None:
+    """A removed machine that missed a probe must not be taken for dead: it would go without a drain."""
+    known: dict[str, Object] = {}
+    with suppress(NotYet):  # a first `up` that failed has left no API
+        known = nodes.by_name(kube)
+    if alive := sorted(name for name in names if nodes.is_ready(known.get(name))):
+        raise NotYet(
+            f"{some(alive)} is Ready, but does not answer on port 50000; restore access, or power it off"
+        )
+
+
 def converge(desired: Desired, former: list[Entry], previous: Mapping[str, Any] | None) -> None:
     """`previous` is the result of the last `up` that finished."""
     config, keys, policy, timeout = desired.config, desired.keys, desired.policy, desired.config.timeout
     installed = set(previous["hostnames"] if previous else [])
-    found = survey(desired.declared, former, keys, installed, timeout)
-    _require_answers(found, installed)
 
+    def look() -> Survey:
+        found = survey(desired.declared, former, keys, installed, timeout)
+        _require_answers(found, installed)
+        if found.unreached:
+            staying = list(desired.members(found.members).values())
+            _require_dead(found.unreached, desired.kube(staying, found.removed))
+        return found
+
+    found = wait_until(look, "the removed machines", patience(timeout))
     members = desired.members(found.members)
     everyone = list(members.values())
     leaving = {

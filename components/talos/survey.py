@@ -22,6 +22,7 @@ class Survey:
     new: dict[str, Node] = field(default_factory=dict)  # in maintenance mode
     silent: list[Entry] = field(default_factory=list)
     removed: dict[str, Node] = field(default_factory=dict)  # ours, and no longer declared
+    unreached: set[str] = field(default_factory=set)  # no longer declared, and found nowhere
     old_names: set[str] = field(default_factory=set)  # that members run under until they are renamed
 
 
@@ -105,6 +106,7 @@ def look(declared: list[Entry], former: list[Entry], keys: Keys) -> Survey:
         facts = ours.get(entry.address)
         if facts and facts.boot_id not in claimed and facts.hostname == entry.hostname:
             survey.removed[entry.hostname] = Node(entry.address, keys)
+    survey.unreached = {entry.hostname for entry in former} - {*names, *survey.removed, *survey.old_names}
     return survey
 
 

@@ -85,6 +85,14 @@ def test_a_drain_leaves_pods_that_cannot_move_or_are_elsewhere(node):
     assert node.stopping() == []
 
 
+def test_a_drain_waits_until_the_kubelet_lets_go_of_a_stopped_pod(node):
+    node.add_pod("web")
+    node.kube.delete(f"{node.pods}/web")
+    node.kube.patch(f"{node.pods}/web/status", {"status": {"phase": "Failed"}})
+    with pytest.raises(DeadlinePassed, match="web is stopping"):
+        nodes.drain(node.kube, node.name, 0.3)
+
+
 def test_a_drain_does_not_wait_for_a_dead_kubelet(node):
     node.add_pod("web")
     node.fail()

@@ -4,6 +4,7 @@ import pytest
 
 from kubeup.errors import KubeupError
 from kubeup.talos import steps
+from kubeup.talosctl import reading
 from tests.talos.site import keys
 
 
@@ -55,6 +56,19 @@ def test_dead_nodes_are_removed_without_reaching_them(site):
         del site.nodes[name]
     site.up()
     assert site.members == sorted(site.cluster.nodes) == ["cp2", "cp3"]
+
+
+def test_a_ready_node_that_misses_probes_is_not_taken_for_dead(site, monkeypatch):
+    site.running("cp1", "w1")
+    address, certificate = site.rack["w1"].address, reading.certificate
+    del site.nodes["w1"]
+    with monkeypatch.context() as firewall:
+        firewall.setattr(reading, "certificate", lambda at, *rest: at != address and certificate(at, *rest))
+        with pytest.raises(KubeupError, match="w1 is Ready, but does not answer"):
+            site.up(timeout=10)
+    assert (sorted(site.cluster.nodes), site.rack.journal) == (["cp1", "w1"], [])
+    site.up(timeout=120)
+    assert site.rack.journal == [("w1", "reset")]
 
 
 def test_dead_nodes_are_replaced_under_their_own_names(site):
