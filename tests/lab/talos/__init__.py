@@ -16,6 +16,8 @@ def leases(nodes):
 def rack_in(lab, *networks, **timings):
     """The lab's one rack, with every address of these networks free for its machines to take."""
     if "talos" not in lab.stand_ins:
+        # Clients share the machines' addresses. One that drew this port would keep a machine from listening.
+        lab.run("sh", "-c", "echo 50000 > /proc/sys/net/ipv4/ip_local_reserved_ports")
         lab.stand_ins["talos"] = lab.cleanup.enter_context(lab.call(lambda: Rack(**timings)))
     for network in networks:
         lab.run("ip", "route", "replace", "local", network, "dev", "lo")

@@ -98,6 +98,8 @@ class Machine:
         if self.sequence:
             self.sequence.cancel()
         self.sequence = self.rack.loop.create_task(sequence)
+        # Raising here has the loop log a sequence that broke, which would else only seem stuck.
+        self.sequence.add_done_callback(lambda task: task.cancelled() or task.result())
 
     async def enter(self, stage, seconds=0.0):
         self.stage = stage
