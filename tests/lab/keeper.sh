@@ -5,7 +5,7 @@ set -euo pipefail
 action=$1 lab=$2
 
 hold() { # PID 1 of the lab: when it exits, the kernel ends every process and mount in there
-  local outer_pid resolver
+  local outer_pid resolver cgroup
   read -r outer_pid _ < /proc/self/stat
   mount -t proc proc /proc
   mount -t tmpfs -o mode=755 tmpfs /run # private `ip netns` names, and none of the machine's daemons
@@ -15,6 +15,9 @@ hold() { # PID 1 of the lab: when it exits, the kernel ends every process and mo
   ip link set lo up
   echo "$outer_pid"
   read -r _ || true
+  [[ ! -e $lab/cgroups ]] || while read -r cgroup; do # on v1, a frozen process would never end
+    find "$cgroup" -name freezer.state -exec tee {} + <<< THAWED > /dev/null 2>&1 || true
+  done < "$lab/cgroups"
 }
 
 clean() {

@@ -80,6 +80,8 @@ def test_a_host_runs_a_pulled_image_and_cannot_change_the_machine(cloud):
     vm = cloud.vm("server")
     vm.run(f"systemctl start containerd && ctr image pull {BUSYBOX}")
     assert vm.run(f"ctr run --rm {BUSYBOX} once echo hello").stdout == "hello\n"
+    # Left frozen, as runc briefly leaves every container: the VM must still stop later.
+    vm.run(f"ctr run --detach {BUSYBOX} frozen sleep 3600 && ctr task pause frozen")
     writable = vm.run(
         "for f in /proc/sys/vm/swappiness /proc/sys/net/ipv4/ip_forward; do [ ! -w $f ] || echo $f; done"
     )

@@ -39,6 +39,9 @@ class Cgroups:
     def remove(self, name: str) -> None:
         def gone() -> bool:
             for folder in (top / name for top in self._tops):
+                for state in folder.glob("**/freezer.state"):  # on v1, SIGKILL waits for a thaw
+                    with suppress(OSError):
+                        state.write_text("THAWED")
                 for inner in sorted(folder.glob("**/"), reverse=True):
                     with suppress(OSError):  # busy until its last process is reaped
                         inner.rmdir()
